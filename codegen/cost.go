@@ -139,7 +139,7 @@ func (c counter) body(node *ir.Node, extent int, body []*ir.Node, moves []func(*
 		for range int(registersOf(n)) {
 			of(n).add(n)
 		}
-		if n.Buffer != nil && (c.exact || n.Buffer.Name == c.use.Streamed) {
+		if n.Buffer != nil && (c.exact || slices.Contains(c.use.Streamed, n.Buffer.Name)) {
 			of(n).streamed += float64(n.Elem.Size())
 		}
 		of(n).memory += c.apart(n)
@@ -282,7 +282,7 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 			shared = max(shared, registers)
 		}
 	}
-	if s.Prefetch[m.use.Streamed] > 0 {
+	if m.use.distance(s) > 0 {
 		sum.memory += sum.streamed / cacheLine
 	}
 
@@ -328,18 +328,20 @@ func sumsOf(s Schedule) int {
 // stream returns two shares of the least time that a core takes to read the streamed buffer: what it loses by reading in
 // one place only, and what it spends waiting with nothing to compute. The waits end once about 2 KiB are on the way. An
 // iteration's own loads count for that, and so does a prefetch, unless it runs off a panel into one that the same step reads.
-// More than that gets in the way.
+// More than that gets in the way. A step that is narrower than a panel reads it in passes, of which only the first waits for memory.
 func (m *Model) stream(s Schedule, burst float64) (narrow, stalled float64) {
 	const enough = 2 << 10
-	streams, useful := 1.0, 1.0
+	streams, useful, passes := 1.0, 1.0, 0
 	for _, split := range s.Axes {
 		if split.Lanes > 1 && m.use.Panel > 0 {
-			streams = max(float64(split.Step()/m.use.Panel), 1)
+			streams = max(float64(split.Step()/m.use.Panel), streams)
+			passes += max(m.use.Panel/split.Step(), 1) - 1
 			if float64(max(split.Streams, 1)) < streams {
 				useful = 0.25
 			}
 		}
 	}
-	asked := streams * float64(s.Prefetch[m.use.Streamed])
-	return 0.15 / min(streams, 2), 0.3*max(1-(burst+useful*asked)/enough, 0) + 0.08*max((burst+asked)/enough-1, 0)
+	asked := streams * float64(m.use.distance(s))
+	stalled = 0.3*max(1-(burst+useful*asked)/enough, 0) + 0.08*max((burst+asked)/enough-1, 0)
+	return 0.15 / min(streams, 2), stalled + 0.06*float64(passes)
 }

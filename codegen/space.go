@@ -24,10 +24,18 @@ type Choice struct {
 	Subject string
 	Role    Role
 	Values  []int
+	Others  []string // subjects that always have the same value
+}
+
+func (c Choice) set(s Schedule, n int) Schedule {
+	for _, subject := range c.Others {
+		s = s.With(subject, c.Role, n)
+	}
+	return s.With(c.Subject, c.Role, n)
 }
 
 // word starts the choice's part in a tag. Unrolling is the commonest, and goes by the bare axis. A space
-// prefetches one buffer at most.
+// has one distance for the buffers that it streams.
 func (c Choice) word() string {
 	switch c.Role {
 	case Unroll:
@@ -42,7 +50,7 @@ func (c Choice) word() string {
 func (sp *Space) Add(subject string, role Role, values ...int) {
 	values = slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(values), sp.Base.Get(subject, role)))))
 	if len(values) > 1 {
-		sp.Choices = append(sp.Choices, Choice{subject, role, values})
+		sp.Choices = append(sp.Choices, Choice{Subject: subject, Role: role, Values: values})
 	}
 }
 
@@ -54,7 +62,7 @@ func (sp *Space) Check(s Schedule) error {
 		if !slices.Contains(c.Values, n) {
 			return fmt.Errorf("%s is %d, and must be one of %v", strings.TrimSpace(c.Subject+" "+string(c.Role)), n, c.Values)
 		}
-		nearest = nearest.With(c.Subject, c.Role, n)
+		nearest = c.set(nearest, n)
 	}
 	if nearest.String() != s.String() {
 		return fmt.Errorf("it has a role that the kernel cannot vary, or lacks one that it needs: the nearest schedule is %q", nearest)
@@ -72,7 +80,7 @@ func (sp *Space) Neighbours(s Schedule) (all []Schedule) {
 			if n == s.Get(c.Subject, c.Role) {
 				continue
 			}
-			if other := s.With(c.Subject, c.Role, n); sp.Fits == nil || sp.Fits(other) == nil {
+			if other := c.set(s, n); sp.Fits == nil || sp.Fits(other) == nil {
 				all = append(all, other)
 			}
 		}
@@ -100,7 +108,7 @@ func (sp *Space) ParseTag(tag string, from Schedule) (Schedule, bool) {
 		if err != nil || i < 0 || !slices.Contains(sp.Choices[i].Values, n) {
 			return from, false
 		}
-		from = from.With(sp.Choices[i].Subject, sp.Choices[i].Role, n)
+		from = sp.Choices[i].set(from, n)
 	}
 	return from, true
 }
@@ -114,9 +122,9 @@ type Use struct {
 	// Sizes has typical values for the parameters. One that it lacks counts as 1.
 	Sizes map[string]int
 
-	// Streamed is the buffer that comes from far away, if one does. It is worth a prefetch.
-	Streamed string
-	// Panel is how many iterations of the lanes' axis share each run of that buffer's bytes, or 0 if all do.
+	// Streamed has the buffers that come from far away, which the kernel reads in turns. They are worth a prefetch.
+	Streamed []string
+	// Panel is how many iterations of the lanes' axis share each run of their bytes, or 0 if all do.
 	Panel int
 }
 
@@ -138,8 +146,8 @@ func SpaceOf(k *ir.Kernel, base Schedule, t Target, registers int, use Use) *Spa
 	if t.Exact && t.Lanes > 1 {
 		sp.addPrefetches(k)
 	}
-	if use.Streamed != "" && t.Lanes > 1 { // portable Go has no prefetch
-		sp.Add(use.Streamed, Prefetch, distances...)
+	if len(use.Streamed) > 0 && t.Lanes > 1 { // portable Go has no prefetch
+		sp.Choices = append(sp.Choices, Choice{use.Streamed[0], Prefetch, distances, use.Streamed[1:]})
 	}
 	sp.Fits = func(s Schedule) error {
 		const mostNodes = 1 << 17 // of the description, once all is written out; that compiles in a fraction of a second
@@ -193,6 +201,14 @@ func (sp *Space) addAxis(k *ir.Kernel, loops []*ir.Node, t Target, use Use) {
 	if t.Lanes > 1 && all(func(n *ir.Node) bool { return enclosed(k, n) != nil && use.loops(k, n) && use.loops(k, enclosed(k, n)) }) {
 		sp.Add(axis, Inner, 1)
 	}
+}
+
+// distance is how far ahead a schedule fetches the streamed buffers.
+func (u Use) distance(s Schedule) int {
+	if len(u.Streamed) == 0 {
+		return 0
+	}
+	return s.Prefetch[u.Streamed[0]]
 }
 
 // loops reports whether a typical call takes a loop round more than once, whatever its step.

@@ -59,7 +59,7 @@ func matMulSpace(t *testing.T, format string, tokens int) (*kernels.Kernel, *cod
 	f, _ := quant.Lookup(format)
 	use := codegen.Use{
 		Steps: map[string][]int{"row": {16, 32}, "token": {1, 2, 4}}, Sizes: map[string]int{"rows": 64, "tokens": tokens, "blocks": 8},
-		Streamed: "w", Panel: quant.PanelRows,
+		Streamed: []string{"w"}, Panel: quant.PanelRows,
 	}
 	k := kernels.MatMul(f)
 	return k, codegen.SpaceOf(irtest.IR(t, k), mustParse(t, "row: tile(4) lanes(4)"), vnni, 32, use), use

@@ -2,1092 +2,2804 @@
 
 #include "textflag.h"
 
-// attend_avx512_32x1p2: key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
-TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_avx512_32x1p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_avx512_32x1p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 304(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         64(DI), DX
-	MOVQ         DX, 280(DI)
-	MOVQ         72(DI), DX
-	MOVQ         DX, 296(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         296(DI), DX
-	CMPQ         DX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        BX, DX
-	IMUL3Q       $+2048, DX, DX
-	MOVQ         264(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         256(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         $+0, R8
-	MOVQ         280(DI), R9
-	CMPQ         R9, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+2112, R8, R9
-	MOVQ   304(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	MOVQ   $+0, R10
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q $+2048, R10, R11
-	LEAQ   (DX)(R11*1), R11
-	IMUL3Q $+128, R10, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
-
-depth4:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z11
-	IMUL3Q       $+4, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z12
-	VFMADD231PS  Z12, Z11, Z9
-	VCVTPH2PS    32(R14), Z11
-	VFMADD231PS  Z12, Z11, Z10
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          depth4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	IMUL3Q       $+4, R8, R9
-	LEAQ         (CX)(R9*1), R9
-	VPBROADCASTD (R9), Z11
-	VPCMPGTD     Z5, Z11, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z11, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPCMPGTD     Z6, Z11, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z11, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	IMUL3Q       $+1088, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z9, (R9)
-	VMOVUPS      Z10, 64(R9)
-	ADDQ         $+1, R8
-	MOVQ         280(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 296(DI), SI
-	CMPQ DX, SI
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD 104(DI), Z0
 	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         280(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax5_end
-
-softmax5:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    256(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, SI
-	MOVQ    296(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk6_end
-
-chunk6:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    296(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk6
-
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       296(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk7_end
-
-chunk7:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        296(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       280(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_avx512_32x2p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
-TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
 	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
+	VMOVQ        AX, X1
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
 	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 304(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
+	IMUL3Q       $+32, BX, CX
 	MOVQ         CX, 312(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+1, CX
-	SHRQ         $0x01, CX
-	MOVQ         72(DI), DX
-	MOVQ         DX, 296(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         296(DI), DX
-	CMPQ         DX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         280(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        BX, DX
-	IMUL3Q       $+2048, DX, DX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         $+0, R8
-	CMPQ         CX, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+4224, R8, R9
-	MOVQ   304(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	MOVQ   $+0, R10
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q $+2048, R10, R11
-	LEAQ   (DX)(R11*1), R11
-	IMUL3Q $+128, R10, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
-
-depth4:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z13
-	IMUL3Q       $+4, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z14
-	VFMADD231PS  Z14, Z13, Z9
-	VCVTPH2PS    32(R14), Z15
-	VFMADD231PS  Z14, Z15, Z10
-	VPBROADCASTD 2112(R15), Z14
-	VFMADD231PS  Z14, Z13, Z11
-	VFMADD231PS  Z14, Z15, Z12
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          depth4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	IMUL3Q       $+8, R8, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z13
-	VPCMPGTD     Z5, Z13, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z13, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R9), Z14
-	VPCMPGTD     Z5, Z14, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z14, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPCMPGTD     Z6, Z13, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z13, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z14, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z14, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	IMUL3Q       $+2176, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z9, (R9)
-	VMOVUPS      Z10, 64(R9)
-	VMOVUPS      Z11, 1088(R9)
-	VMOVUPS      Z12, 1152(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, CX
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 296(DI), SI
-	CMPQ DX, SI
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax5_end
-
-softmax5:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, SI
-	MOVQ    296(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk6_end
-
-chunk6:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    296(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk6
-
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       296(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk7_end
-
-chunk7:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        296(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_avx512_32x3p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
-TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
 	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+2, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	SHRQ         $0x21, DX
-	MOVQ         72(DI), CX
-	MOVQ         CX, 312(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         312(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         280(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+2048, CX, CX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         $+0, R8
-	CMPQ         DX, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+6336, R8, R9
-	MOVQ   296(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	MOVQ   $+0, R10
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q $+2048, R10, R11
-	LEAQ   (CX)(R11*1), R11
-	IMUL3Q $+128, R10, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
-
-depth4:
-	IMUL3Q       $+64, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z15
-	IMUL3Q       $+4, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z16
-	VFMADD231PS  Z16, Z15, Z9
-	VCVTPH2PS    32(R14), Z17
-	VFMADD231PS  Z16, Z17, Z10
-	VPBROADCASTD 2112(R15), Z16
-	VFMADD231PS  Z16, Z15, Z11
-	VFMADD231PS  Z16, Z17, Z12
-	VPBROADCASTD 4224(R15), Z16
-	VFMADD231PS  Z16, Z15, Z13
-	VFMADD231PS  Z16, Z17, Z14
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          depth4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	VMULPS       Z3, Z13, Z13
-	VMULPS       Z3, Z14, Z14
-	IMUL3Q       $+12, R8, R9
-	MOVQ         304(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z15
-	VPCMPGTD     Z5, Z15, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z15, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R9), Z16
-	VPCMPGTD     Z5, Z16, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z16, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R9), Z17
-	VPCMPGTD     Z5, Z17, K1
-	VBLENDMPS    Z4, Z13, K1, Z13
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z4, Z14, K1, Z14
-	VPCMPGTD     Z6, Z15, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z15, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z16, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z16, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	VPCMPGTD     Z6, Z17, K1
-	VBLENDMPS    Z13, Z4, K1, Z13
-	VPCMPGTD     Z7, Z17, K1
-	VBLENDMPS    Z14, Z4, K1, Z14
-	IMUL3Q       $+3264, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z9, (R9)
-	VMOVUPS      Z10, 64(R9)
-	VMOVUPS      Z11, 1088(R9)
-	VMOVUPS      Z12, 1152(R9)
-	VMOVUPS      Z13, 2176(R9)
-	VMOVUPS      Z14, 2240(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, DX
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 312(DI), SI
-	CMPQ CX, SI
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax5_end
-
-softmax5:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, SI
-	MOVQ    312(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk6_end
-
-chunk6:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    312(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk6
-
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       312(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk7_end
-
-chunk7:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        312(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_avx512_32x4p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
-TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+3, CX
-	SHRQ         $0x02, CX
-	MOVQ         72(DI), DX
-	MOVQ         DX, 312(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
 	MOVQ         312(DI), DX
-	CMPQ         DX, $+1
-	JLT          page1_end
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         88(DI), DX
+	MOVQ         DX, 432(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 424(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 344(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 408(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
 
-page1:
-	MOVQ         288(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         280(DI), SI
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 376(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    424(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   376(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X3, 2048(DX)
+	VMOVSS X4, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   432(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    432(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 384(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 400(DI)
+	MOVQ    384(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 392(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    392(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    400(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    432(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    392(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 416(DI)
+	MOVQ    $+0, DX
+	MOVQ    424(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+2112, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R8
+	MOVQ   432(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z18
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z19
+	VFMADD231PS  Z19, Z18, Z16
+	VCVTPH2PS    32(R12), Z18
+	VFMADD231PS  Z19, Z18, Z17
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         432(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    416(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z16, (SI)
+	VMOVUPS Z17, 64(SI)
+	ADDQ    $+1, DX
+	MOVQ    424(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 392(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 392(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         384(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z16
+	VPADDD       Z16, Z2, Z17
+	VPADDD       Z16, Z1, Z16
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         384(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        BX, DX
-	IMUL3Q       $+2048, DX, DX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         264(DI), R8
+	MOVQ         $+0, SI
+	MOVQ         424(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         408(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z18
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z19
+	VMOVUPS      64(R11), Z20
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z21
+	VPADDD       Z21, Z17, Z22
+	VPADDD       Z5, Z22, Z23
+	VPADDD       Z21, Z16, Z21
+	VPADDD       Z5, Z21, Z24
+	VPCMPGTD     Z24, Z18, K1
+	VBLENDMPS    Z3, Z20, K1, Z20
+	VPCMPGTD     Z23, Z18, K1
+	VBLENDMPS    Z20, Z3, K1, Z20
+	VPCMPGTD     Z21, Z18, K1
+	VBLENDMPS    Z3, Z19, K1, Z19
+	VPCMPGTD     Z22, Z18, K1
+	VBLENDMPS    Z19, Z3, K1, Z19
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, SI
+	MOVQ 424(DI), R8
+	CMPQ SI, R8
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 424(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z3, Z16
+	VMOVAPS Z3, Z17
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z18
+	VMAXPS  Z16, Z18, Z16
+	VMOVUPS 64(R8), Z18
+	VMAXPS  Z17, Z18, Z17
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z6, Z16, Z18
+	VPANDD     Z6, Z17, Z19
+	VPXORD     Z6, Z16, Z20
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z20, Z16, K1, Z16
+	VPCMPGTD   Z18, Z7, K1
+	VBLENDMPS  Z16, Z6, K1, Z16
+	VPXORD     Z6, Z17, Z18
+	VPCMPGTD   Z17, Z4, K1
+	VBLENDMPS  Z18, Z17, K1, Z17
+	VPCMPGTD   Z19, Z7, K1
+	VBLENDMPS  Z17, Z6, K1, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPXORD     Z6, Z16, Z17
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z17, Z16, K1, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VADDPS      Z8, Z19, Z21
+	VADDPS      Z8, Z20, Z22
+	VSUBPS      Z8, Z21, Z23
+	VSUBPS      Z8, Z22, Z24
+	VSUBPS      Z23, Z19, Z23
+	VSUBPS      Z24, Z20, Z24
+	VMOVAPS     Z10, Z25
+	VFMADD231PS Z23, Z9, Z25
+	VMOVAPS     Z10, Z26
+	VFMADD231PS Z24, Z9, Z26
+	VFMADD213PS Z11, Z23, Z25
+	VFMADD213PS Z11, Z24, Z26
+	VFMADD213PS Z12, Z23, Z25
+	VFMADD213PS Z12, Z24, Z26
+	VFMADD213PS Z13, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z13, Z24, Z26
+	VFMADD213PS Z14, Z24, Z26
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VCMPPS      $0x11, Z15, Z19, K1
+	VBLENDMPS   Z4, Z21, K1, Z19
+	VMULPS      Z19, Z25, Z19
+	VCMPPS      $0x11, Z15, Z20, K1
+	VBLENDMPS   Z4, Z22, K1, Z20
+	VMULPS      Z20, Z26, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0x4e, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0xb1, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0x4e, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         376(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         $+0, R8
-	CMPQ         CX, $+1
-	JLT          query2_end
+	VPBROADCASTD 2048(SI), Z18
+	VMAXPS       Z16, Z18, Z19
+	VSUBPS       Z19, Z18, Z18
+	VADDPS       Z8, Z18, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z18, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z18, K1
+	VBLENDMPS    Z4, Z20, K1, Z18
+	VMULPS       Z18, Z22, Z18
+	VSUBPS       Z19, Z16, Z16
+	VADDPS       Z8, Z16, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z16, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VMULPS       Z16, Z22, Z16
+	VMOVSS       X19, 2048(SI)
+	VPBROADCASTD 2052(SI), Z19
+	VMULPS       Z18, Z19, Z19
+	VFMADD231PS  Z16, Z17, Z19
+	VMOVSS       X19, 2052(SI)
+	VMOVSS       X18, 1024(DX)
+	VMOVSS       X16, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         424(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
 
-query2:
-	IMUL3Q $+8448, R8, R9
-	MOVQ   296(DI), R10
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ 432(DI), DX
+	CMPQ DX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   CX, DX
+	MOVQ   368(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   360(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   376(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   424(DI), R9
+	CMPQ   R9, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+1088, R8, R9
+	MOVQ   408(DI), R10
 	LEAQ   (R10)(R9*1), R9
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    400(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset16:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z18
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z19
+	VFMADD231PS  Z19, Z18, Z16
+	VCVTPH2PS    32(R14), Z18
+	VFMADD231PS  Z19, Z18, Z17
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset16
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+2112, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z18
+	VMOVUPS      64(R10), Z19
+	VPBROADCASTD 1024(R9), Z20
+	VMULPS       Z20, Z18, Z18
+	VPBROADCASTD 1028(R9), Z21
+	VFMADD231PS  Z21, Z16, Z18
+	VMULPS       Z20, Z19, Z16
+	VFMADD231PS  Z21, Z17, Z16
+	VMOVUPS      Z18, (R10)
+	VMOVUPS      Z16, 64(R10)
+	ADDQ         $+1, R8
+	MOVQ         424(DI), R9
+	CMPQ         R8, R9
+	JLT          query14
+
+query14_end:
+	ADDQ $+1, CX
+	MOVQ 432(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_avx512_32x3p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_avx512_32x3p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         88(DI), DX
+	MOVQ         DX, 440(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 376(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 344(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 424(DI)
+	MOVQ         376(DI), SI
+	ADDQ         $+2, SI
+	MOVQ         $+2863311531, R8
+	IMULQ        SI, R8
+	MOVQ         R8, SI
+	SHRQ         $0x21, SI
+	MOVQ         SI, 432(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 384(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    376(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X3, 2048(DX)
+	VMOVSS X4, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   440(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    440(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 392(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    392(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 400(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    400(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    440(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    400(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 408(DI)
+	MOVQ    $+0, DX
+	MOVQ    432(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+6336, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z22
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VCVTPH2PS    32(R12), Z24
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 2112(R13), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 4224(R13), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         440(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+3264, DX, SI
+	MOVQ    408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z16, (SI)
+	VMOVUPS Z17, 64(SI)
+	VMOVUPS Z18, 1088(SI)
+	VMOVUPS Z19, 1152(SI)
+	VMOVUPS Z20, 2176(SI)
+	VMOVUPS Z21, 2240(SI)
+	ADDQ    $+1, DX
+	MOVQ    432(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 400(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 400(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         392(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z16
+	VPADDD       Z16, Z2, Z17
+	VPADDD       Z16, Z1, Z16
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         392(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         376(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         424(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z18
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z19
+	VMOVUPS      64(R11), Z20
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z21
+	VPADDD       Z21, Z17, Z22
+	VPADDD       Z5, Z22, Z23
+	VPADDD       Z21, Z16, Z21
+	VPADDD       Z5, Z21, Z24
+	VPCMPGTD     Z24, Z18, K1
+	VBLENDMPS    Z3, Z20, K1, Z20
+	VPCMPGTD     Z23, Z18, K1
+	VBLENDMPS    Z20, Z3, K1, Z20
+	VPCMPGTD     Z21, Z18, K1
+	VBLENDMPS    Z3, Z19, K1, Z19
+	VPCMPGTD     Z22, Z18, K1
+	VBLENDMPS    Z19, Z3, K1, Z19
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, SI
+	MOVQ 376(DI), R8
+	CMPQ SI, R8
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 376(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z3, Z16
+	VMOVAPS Z3, Z17
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z18
+	VMAXPS  Z16, Z18, Z16
+	VMOVUPS 64(R8), Z18
+	VMAXPS  Z17, Z18, Z17
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z6, Z16, Z18
+	VPANDD     Z6, Z17, Z19
+	VPXORD     Z6, Z16, Z20
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z20, Z16, K1, Z16
+	VPCMPGTD   Z18, Z7, K1
+	VBLENDMPS  Z16, Z6, K1, Z16
+	VPXORD     Z6, Z17, Z18
+	VPCMPGTD   Z17, Z4, K1
+	VBLENDMPS  Z18, Z17, K1, Z17
+	VPCMPGTD   Z19, Z7, K1
+	VBLENDMPS  Z17, Z6, K1, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPXORD     Z6, Z16, Z17
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z17, Z16, K1, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VADDPS      Z8, Z19, Z21
+	VADDPS      Z8, Z20, Z22
+	VSUBPS      Z8, Z21, Z23
+	VSUBPS      Z8, Z22, Z24
+	VSUBPS      Z23, Z19, Z23
+	VSUBPS      Z24, Z20, Z24
+	VMOVAPS     Z10, Z25
+	VFMADD231PS Z23, Z9, Z25
+	VMOVAPS     Z10, Z26
+	VFMADD231PS Z24, Z9, Z26
+	VFMADD213PS Z11, Z23, Z25
+	VFMADD213PS Z11, Z24, Z26
+	VFMADD213PS Z12, Z23, Z25
+	VFMADD213PS Z12, Z24, Z26
+	VFMADD213PS Z13, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z13, Z24, Z26
+	VFMADD213PS Z14, Z24, Z26
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VCMPPS      $0x11, Z15, Z19, K1
+	VBLENDMPS   Z4, Z21, K1, Z19
+	VMULPS      Z19, Z25, Z19
+	VCMPPS      $0x11, Z15, Z20, K1
+	VBLENDMPS   Z4, Z22, K1, Z20
+	VMULPS      Z20, Z26, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0x4e, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0xb1, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0x4e, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z18
+	VMAXPS       Z16, Z18, Z19
+	VSUBPS       Z19, Z18, Z18
+	VADDPS       Z8, Z18, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z18, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z18, K1
+	VBLENDMPS    Z4, Z20, K1, Z18
+	VMULPS       Z18, Z22, Z18
+	VSUBPS       Z19, Z16, Z16
+	VADDPS       Z8, Z16, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z16, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VMULPS       Z16, Z22, Z16
+	VMOVSS       X19, 2048(SI)
+	VPBROADCASTD 2052(SI), Z19
+	VMULPS       Z18, Z19, Z19
+	VFMADD231PS  Z16, Z17, Z19
+	VMOVSS       X19, 2052(SI)
+	VMOVSS       X18, 1024(DX)
+	VMOVSS       X16, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         376(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ 440(DI), DX
+	CMPQ DX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   CX, DX
+	MOVQ   368(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   360(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   432(DI), R9
+	CMPQ   R9, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+3264, R8, R9
+	MOVQ   424(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset16:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z22
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VCVTPH2PS    32(R14), Z24
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 1088(R15), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 2176(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset16
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+6336, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z22
+	VMOVUPS      64(R10), Z23
+	VMOVUPS      2112(R10), Z24
+	VMOVUPS      2176(R10), Z25
+	VMOVUPS      4224(R10), Z26
+	VMOVUPS      4288(R10), Z27
+	VPBROADCASTD 1024(R9), Z28
+	VMULPS       Z28, Z22, Z22
+	VPBROADCASTD 1028(R9), Z29
+	VFMADD231PS  Z29, Z16, Z22
+	VMULPS       Z28, Z23, Z16
+	VFMADD231PS  Z29, Z17, Z16
+	VPBROADCASTD 2112(R9), Z17
+	VMULPS       Z17, Z24, Z23
+	VPBROADCASTD 2116(R9), Z24
+	VFMADD231PS  Z24, Z18, Z23
+	VMULPS       Z17, Z25, Z17
+	VFMADD231PS  Z24, Z19, Z17
+	VPBROADCASTD 3200(R9), Z18
+	VMULPS       Z18, Z26, Z19
+	VPBROADCASTD 3204(R9), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z27, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R10)
+	VMOVUPS      Z16, 64(R10)
+	VMOVUPS      Z23, 2112(R10)
+	VMOVUPS      Z17, 2176(R10)
+	VMOVUPS      Z19, 4224(R10)
+	VMOVUPS      Z18, 4288(R10)
+	ADDQ         $+1, R8
+	MOVQ         432(DI), R9
+	CMPQ         R8, R9
+	JLT          query14
+
+query14_end:
+	ADDQ $+1, CX
+	MOVQ 440(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_avx512_32x2p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_avx512_32x2p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         88(DI), DX
+	MOVQ         DX, 440(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 376(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 344(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 424(DI)
+	MOVQ         376(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 432(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 384(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    376(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X3, 2048(DX)
+	VMOVSS X4, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   440(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    440(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 392(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    392(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 400(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    400(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    440(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    400(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 408(DI)
+	MOVQ    $+0, DX
+	MOVQ    432(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z20
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z21
+	VFMADD231PS  Z21, Z20, Z16
+	VCVTPH2PS    32(R12), Z22
+	VFMADD231PS  Z21, Z22, Z17
+	VPBROADCASTD 2112(R13), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VFMADD231PS  Z21, Z22, Z19
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         440(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+2176, DX, SI
+	MOVQ    408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z16, (SI)
+	VMOVUPS Z17, 64(SI)
+	VMOVUPS Z18, 1088(SI)
+	VMOVUPS Z19, 1152(SI)
+	ADDQ    $+1, DX
+	MOVQ    432(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 400(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 400(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         392(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z16
+	VPADDD       Z16, Z2, Z17
+	VPADDD       Z16, Z1, Z16
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         392(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         376(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         424(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z18
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z19
+	VMOVUPS      64(R11), Z20
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z21
+	VPADDD       Z21, Z17, Z22
+	VPADDD       Z5, Z22, Z23
+	VPADDD       Z21, Z16, Z21
+	VPADDD       Z5, Z21, Z24
+	VPCMPGTD     Z24, Z18, K1
+	VBLENDMPS    Z3, Z20, K1, Z20
+	VPCMPGTD     Z23, Z18, K1
+	VBLENDMPS    Z20, Z3, K1, Z20
+	VPCMPGTD     Z21, Z18, K1
+	VBLENDMPS    Z3, Z19, K1, Z19
+	VPCMPGTD     Z22, Z18, K1
+	VBLENDMPS    Z19, Z3, K1, Z19
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, SI
+	MOVQ 376(DI), R8
+	CMPQ SI, R8
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 376(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z3, Z16
+	VMOVAPS Z3, Z17
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z18
+	VMAXPS  Z16, Z18, Z16
+	VMOVUPS 64(R8), Z18
+	VMAXPS  Z17, Z18, Z17
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z6, Z16, Z18
+	VPANDD     Z6, Z17, Z19
+	VPXORD     Z6, Z16, Z20
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z20, Z16, K1, Z16
+	VPCMPGTD   Z18, Z7, K1
+	VBLENDMPS  Z16, Z6, K1, Z16
+	VPXORD     Z6, Z17, Z18
+	VPCMPGTD   Z17, Z4, K1
+	VBLENDMPS  Z18, Z17, K1, Z17
+	VPCMPGTD   Z19, Z7, K1
+	VBLENDMPS  Z17, Z6, K1, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPXORD     Z6, Z16, Z17
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z17, Z16, K1, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VADDPS      Z8, Z19, Z21
+	VADDPS      Z8, Z20, Z22
+	VSUBPS      Z8, Z21, Z23
+	VSUBPS      Z8, Z22, Z24
+	VSUBPS      Z23, Z19, Z23
+	VSUBPS      Z24, Z20, Z24
+	VMOVAPS     Z10, Z25
+	VFMADD231PS Z23, Z9, Z25
+	VMOVAPS     Z10, Z26
+	VFMADD231PS Z24, Z9, Z26
+	VFMADD213PS Z11, Z23, Z25
+	VFMADD213PS Z11, Z24, Z26
+	VFMADD213PS Z12, Z23, Z25
+	VFMADD213PS Z12, Z24, Z26
+	VFMADD213PS Z13, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z13, Z24, Z26
+	VFMADD213PS Z14, Z24, Z26
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VCMPPS      $0x11, Z15, Z19, K1
+	VBLENDMPS   Z4, Z21, K1, Z19
+	VMULPS      Z19, Z25, Z19
+	VCMPPS      $0x11, Z15, Z20, K1
+	VBLENDMPS   Z4, Z22, K1, Z20
+	VMULPS      Z20, Z26, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0x4e, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0xb1, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0x4e, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z18
+	VMAXPS       Z16, Z18, Z19
+	VSUBPS       Z19, Z18, Z18
+	VADDPS       Z8, Z18, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z18, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z18, K1
+	VBLENDMPS    Z4, Z20, K1, Z18
+	VMULPS       Z18, Z22, Z18
+	VSUBPS       Z19, Z16, Z16
+	VADDPS       Z8, Z16, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z16, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VMULPS       Z16, Z22, Z16
+	VMOVSS       X19, 2048(SI)
+	VPBROADCASTD 2052(SI), Z19
+	VMULPS       Z18, Z19, Z19
+	VFMADD231PS  Z16, Z17, Z19
+	VMOVSS       X19, 2052(SI)
+	VMOVSS       X18, 1024(DX)
+	VMOVSS       X16, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         376(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ 440(DI), DX
+	CMPQ DX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   CX, DX
+	MOVQ   368(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   360(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   432(DI), R9
+	CMPQ   R9, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+2176, R8, R9
+	MOVQ   424(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset16:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z20
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z21
+	VFMADD231PS  Z21, Z20, Z16
+	VCVTPH2PS    32(R14), Z22
+	VFMADD231PS  Z21, Z22, Z17
+	VPBROADCASTD 1088(R15), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VFMADD231PS  Z21, Z22, Z19
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset16
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+4224, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      2112(R10), Z22
+	VMOVUPS      2176(R10), Z23
+	VPBROADCASTD 1024(R9), Z24
+	VMULPS       Z24, Z20, Z20
+	VPBROADCASTD 1028(R9), Z25
+	VFMADD231PS  Z25, Z16, Z20
+	VMULPS       Z24, Z21, Z16
+	VFMADD231PS  Z25, Z17, Z16
+	VPBROADCASTD 2112(R9), Z17
+	VMULPS       Z17, Z22, Z21
+	VPBROADCASTD 2116(R9), Z22
+	VFMADD231PS  Z22, Z18, Z21
+	VMULPS       Z17, Z23, Z17
+	VFMADD231PS  Z22, Z19, Z17
+	VMOVUPS      Z20, (R10)
+	VMOVUPS      Z16, 64(R10)
+	VMOVUPS      Z21, 2112(R10)
+	VMOVUPS      Z17, 2176(R10)
+	ADDQ         $+1, R8
+	MOVQ         432(DI), R9
+	CMPQ         R8, R9
+	JLT          query14
+
+query14_end:
+	ADDQ $+1, CX
+	MOVQ 440(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_avx512_32x4p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_avx512_32x4p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 440(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         440(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 392(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
+	MOVQ         88(DI), DX
+	MOVQ         DX, 568(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 400(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 504(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 408(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 424(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 472(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 552(DI)
+	MOVQ         504(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 560(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 456(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         8(DI), SI
+	MOVQ         SI, 480(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z13
+	MOVQ         32(DI), BX
+	MOVQ         BX, 488(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 496(DI)
+	MOVQ         456(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 448(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 464(DI)
+	MOVQ         448(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    464(DI), BX
+	MOVQ    392(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 512(DI)
+	MOVQ    464(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    400(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    504(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   512(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X1, 2048(DX)
+	VMOVSS X2, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   568(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z2, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    568(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    464(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    424(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 520(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 544(DI)
+	MOVQ    520(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    456(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 528(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    528(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    544(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    568(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    528(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    552(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 536(DI)
+	MOVQ    $+0, DX
+	MOVQ    560(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+8448, DX, SI
+	MOVQ   472(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   568(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z22
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z23
+	VFMADD231PS  Z23, Z22, Z14
+	VCVTPH2PS    32(R12), Z24
+	VFMADD231PS  Z23, Z24, Z15
+	VPBROADCASTD 2112(R13), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 4224(R13), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 6336(R13), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         568(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+4352, DX, SI
+	MOVQ    536(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z14, (SI)
+	VMOVUPS Z15, 64(SI)
+	VMOVUPS Z16, 1088(SI)
+	VMOVUPS Z17, 1152(SI)
+	VMOVUPS Z18, 2176(SI)
+	VMOVUPS Z19, 2240(SI)
+	VMOVUPS Z20, 3264(SI)
+	VMOVUPS Z21, 3328(SI)
+	ADDQ    $+1, DX
+	MOVQ    560(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 528(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 528(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         520(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z14
+	VPADDD       256(DI), Z14, Z15
+	VPADDD       320(DI), Z14, Z14
+	MOVQ         440(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         520(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         432(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         504(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         552(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         480(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z16
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z19
+	VPADDD       Z19, Z15, Z20
+	VPADDD       Z3, Z20, Z21
+	VPADDD       Z19, Z14, Z19
+	VPADDD       Z3, Z19, Z22
+	VPCMPGTD     Z22, Z16, K1
+	VBLENDMPS    Z1, Z18, K1, Z18
+	VPCMPGTD     Z21, Z16, K1
+	VBLENDMPS    Z18, Z1, K1, Z18
+	VPCMPGTD     Z19, Z16, K1
+	VBLENDMPS    Z1, Z17, K1, Z17
+	VPCMPGTD     Z20, Z16, K1
+	VBLENDMPS    Z17, Z1, K1, Z17
+	VMOVUPS      Z17, (R11)
+	VMOVUPS      Z18, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, SI
+	MOVQ 504(DI), R8
+	CMPQ SI, R8
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 504(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    552(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z1, Z14
+	VMOVAPS Z1, Z15
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z16
+	VMAXPS  Z14, Z16, Z14
+	VMOVUPS 64(R8), Z16
+	VMAXPS  Z15, Z16, Z15
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z4, Z14, Z16
+	VPANDD     Z4, Z15, Z17
+	VPXORD     Z4, Z14, Z18
+	VPCMPGTD   Z14, Z2, K1
+	VBLENDMPS  Z18, Z14, K1, Z14
+	VPCMPGTD   Z16, Z5, K1
+	VBLENDMPS  Z14, Z4, K1, Z14
+	VPXORD     Z4, Z15, Z16
+	VPCMPGTD   Z15, Z2, K1
+	VBLENDMPS  Z16, Z15, K1, Z15
+	VPCMPGTD   Z17, Z5, K1
+	VBLENDMPS  Z15, Z4, K1, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0x4e, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0xb1, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0x4e, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0xb1, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPXORD     Z4, Z14, Z15
+	VPCMPGTD   Z14, Z2, K1
+	VBLENDMPS  Z15, Z14, K1, Z14
+	VPXORD     X15, X15, X15
+	VPXORD     X16, X16, X16
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z17
+	VMOVUPS     64(R8), Z18
+	VSUBPS      Z14, Z17, Z17
+	VSUBPS      Z14, Z18, Z18
+	VADDPS      Z6, Z17, Z19
+	VADDPS      Z6, Z18, Z20
+	VSUBPS      Z6, Z19, Z21
+	VSUBPS      Z6, Z20, Z22
+	VSUBPS      Z21, Z17, Z21
+	VSUBPS      Z22, Z18, Z22
+	VMOVAPS     Z8, Z23
+	VFMADD231PS Z21, Z7, Z23
+	VMOVAPS     Z8, Z24
+	VFMADD231PS Z22, Z7, Z24
+	VFMADD213PS Z9, Z21, Z23
+	VFMADD213PS Z9, Z22, Z24
+	VFMADD213PS Z10, Z21, Z23
+	VFMADD213PS Z10, Z22, Z24
+	VFMADD213PS Z11, Z21, Z23
+	VFMADD213PS Z12, Z21, Z23
+	VFMADD213PS Z11, Z22, Z24
+	VFMADD213PS Z12, Z22, Z24
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VCMPPS      $0x11, Z13, Z17, K1
+	VBLENDMPS   Z2, Z19, K1, Z17
+	VMULPS      Z17, Z23, Z17
+	VCMPPS      $0x11, Z13, Z18, K1
+	VBLENDMPS   Z2, Z20, K1, Z18
+	VMULPS      Z18, Z24, Z18
+	VMOVUPS     Z17, (R8)
+	VMOVUPS     Z18, 64(R8)
+	VADDPS      Z17, Z15, Z15
+	VADDPS      Z18, Z16, Z16
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0x4e, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0xb1, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0x4e, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         512(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z16
+	VMAXPS       Z14, Z16, Z17
+	VSUBPS       Z17, Z16, Z16
+	VADDPS       Z6, Z16, Z18
+	VSUBPS       Z6, Z18, Z19
+	VSUBPS       Z19, Z16, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PS  Z19, Z7, Z20
+	VFMADD213PS  Z9, Z19, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBLENDMPS    Z2, Z18, K1, Z16
+	VMULPS       Z16, Z20, Z16
+	VSUBPS       Z17, Z14, Z14
+	VADDPS       Z6, Z14, Z18
+	VSUBPS       Z6, Z18, Z19
+	VSUBPS       Z19, Z14, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PS  Z19, Z7, Z20
+	VFMADD213PS  Z9, Z19, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z13, Z14, K1
+	VBLENDMPS    Z2, Z18, K1, Z14
+	VMULPS       Z14, Z20, Z14
+	VMOVSS       X17, 2048(SI)
+	VPBROADCASTD 2052(SI), Z17
+	VMULPS       Z16, Z17, Z17
+	VFMADD231PS  Z14, Z15, Z17
+	VMOVSS       X17, 2052(SI)
+	VMOVSS       X16, 1024(DX)
+	VMOVSS       X14, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         504(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ 568(DI), DX
+	CMPQ DX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   CX, DX
+	MOVQ   496(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   488(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   560(DI), R9
+	CMPQ   R9, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+4352, R8, R9
+	MOVQ   552(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    544(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset16:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z22
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VFMADD231PS  Z23, Z22, Z14
+	VCVTPH2PS    32(R14), Z24
+	VFMADD231PS  Z23, Z24, Z15
+	VPBROADCASTD 1088(R15), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 2176(R15), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 3264(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset16
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+8448, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z22
+	VMOVUPS      64(R10), Z23
+	VMOVUPS      2112(R10), Z24
+	VMOVUPS      2176(R10), Z25
+	VMOVUPS      4224(R10), Z26
+	VMOVUPS      4288(R10), Z27
+	VMOVUPS      6336(R10), Z28
+	VMOVUPS      6400(R10), Z29
+	VPBROADCASTD 1024(R9), Z30
+	VMULPS       Z30, Z22, Z22
+	VPBROADCASTD 1028(R9), Z31
+	VFMADD231PS  Z31, Z14, Z22
+	VMULPS       Z30, Z23, Z14
+	VFMADD231PS  Z31, Z15, Z14
+	VPBROADCASTD 2112(R9), Z15
+	VMULPS       Z15, Z24, Z23
+	VPBROADCASTD 2116(R9), Z24
+	VFMADD231PS  Z24, Z16, Z23
+	VMULPS       Z15, Z25, Z15
+	VFMADD231PS  Z24, Z17, Z15
+	VPBROADCASTD 3200(R9), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 3204(R9), Z24
+	VFMADD231PS  Z24, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z24, Z19, Z16
+	VPBROADCASTD 4288(R9), Z18
+	VMULPS       Z18, Z28, Z19
+	VPBROADCASTD 4292(R9), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z29, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R10)
+	VMOVUPS      Z14, 64(R10)
+	VMOVUPS      Z23, 2112(R10)
+	VMOVUPS      Z15, 2176(R10)
+	VMOVUPS      Z17, 4224(R10)
+	VMOVUPS      Z16, 4288(R10)
+	VMOVUPS      Z19, 6336(R10)
+	VMOVUPS      Z18, 6400(R10)
+	ADDQ         $+1, R8
+	MOVQ         560(DI), R9
+	CMPQ         R8, R9
+	JLT          query14
+
+query14_end:
+	ADDQ $+1, CX
+	MOVQ 568(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 464(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 464(DI)
+	MOVQ 448(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_avx512_32x12p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_avx512_32x12p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, 1152(DI)
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 2488(DI)
+	VPBROADCASTD CX, Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         2488(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 2432(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 2440(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 960(DI)
+	VPXORD       X0, X0, X0
+	VMOVUPS      Z0, 1216(DI)
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 2448(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 2552(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 2456(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 2464(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 2472(DI)
+	MOVQ         (DI), R8
+	MOVQ         R8, 2520(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 2600(DI)
+	MOVQ         2552(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 2608(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 2504(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 384(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 2528(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 2480(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 1024(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 1088(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 512(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 576(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 640(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 704(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 768(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 832(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 896(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 2536(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 2544(DI)
+	MOVQ         2504(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 2496(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 2512(DI)
+	MOVQ         2496(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    2512(DI), BX
+	MOVQ    2440(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    2432(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 2576(DI)
+	MOVQ    2512(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    2448(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    2552(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q  $+2112, CX, SI
+	MOVQ    2576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 960(DI), Z0
+	VMOVSS  X0, 2048(SI)
+	VMOVUPS 1216(DI), Z0
+	VMOVSS  X0, 2052(SI)
+	MOVQ    $+0, R8
+	CMPQ    DX, $+1
+	JLT     channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, (R9)
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    2512(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    2472(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 2568(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    2464(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 2592(DI)
+	MOVQ    2568(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    2504(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 2560(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    2560(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    2592(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVLQSX (CX), CX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    2456(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    2560(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    2600(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 2584(DI)
+	MOVQ    $+0, SI
+	MOVQ    2608(DI), R8
+	CMPQ    R8, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+25344, SI, R8
+	MOVQ   2520(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
@@ -1096,196 +2808,1080 @@ query2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R9
+	CMPQ   DX, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R9, R10
+	LEAQ   (CX)(R10*1), R10
+	IMUL3Q $+128, R9, R11
+	LEAQ   (R8)(R11*1), R11
+	MOVQ   $+0, R12
+
+depth7:
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	PREFETCHT0   2048(R13)
+	VCVTPH2PS    (R13), Z24
+	IMUL3Q       $+4, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VPBROADCASTD (R14), Z25
+	VFMADD231PS  Z25, Z24, Z0
+	VCVTPH2PS    32(R13), Z26
+	VFMADD231PS  Z25, Z26, Z1
+	VPBROADCASTD 2112(R14), Z25
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VPBROADCASTD 4224(R14), Z25
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VPBROADCASTD 6336(R14), Z25
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VPBROADCASTD 8448(R14), Z25
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VPBROADCASTD 10560(R14), Z25
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VPBROADCASTD 12672(R14), Z25
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VPBROADCASTD 14784(R14), Z25
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VPBROADCASTD 16896(R14), Z25
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VPBROADCASTD 19008(R14), Z25
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VPBROADCASTD 21120(R14), Z25
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VPBROADCASTD 23232(R14), Z25
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          depth7
+	ADDQ         $+1, R9
+	CMPQ         R9, DX
+	JLT          part6
+
+part6_end:
+	VMULPS  1152(DI), Z0, Z0
+	VMULPS  1152(DI), Z1, Z1
+	VMULPS  1152(DI), Z2, Z2
+	VMULPS  1152(DI), Z3, Z3
+	VMULPS  1152(DI), Z4, Z4
+	VMULPS  1152(DI), Z5, Z5
+	VMULPS  1152(DI), Z6, Z6
+	VMULPS  1152(DI), Z7, Z7
+	VMULPS  1152(DI), Z8, Z8
+	VMULPS  1152(DI), Z9, Z9
+	VMULPS  1152(DI), Z10, Z10
+	VMULPS  1152(DI), Z11, Z11
+	VMULPS  1152(DI), Z12, Z12
+	VMULPS  1152(DI), Z13, Z13
+	VMULPS  1152(DI), Z14, Z14
+	VMULPS  1152(DI), Z15, Z15
+	VMULPS  1152(DI), Z16, Z16
+	VMULPS  1152(DI), Z17, Z17
+	VMULPS  1152(DI), Z18, Z18
+	VMULPS  1152(DI), Z19, Z19
+	VMULPS  1152(DI), Z20, Z20
+	VMULPS  1152(DI), Z21, Z21
+	VMULPS  1152(DI), Z22, Z22
+	VMULPS  1152(DI), Z23, Z23
+	IMUL3Q  $+13056, SI, R8
+	MOVQ    2584(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 1088(R8)
+	VMOVUPS Z3, 1152(R8)
+	VMOVUPS Z4, 2176(R8)
+	VMOVUPS Z5, 2240(R8)
+	VMOVUPS Z6, 3264(R8)
+	VMOVUPS Z7, 3328(R8)
+	VMOVUPS Z8, 4352(R8)
+	VMOVUPS Z9, 4416(R8)
+	VMOVUPS Z10, 5440(R8)
+	VMOVUPS Z11, 5504(R8)
+	VMOVUPS Z12, 6528(R8)
+	VMOVUPS Z13, 6592(R8)
+	VMOVUPS Z14, 7616(R8)
+	VMOVUPS Z15, 7680(R8)
+	VMOVUPS Z16, 8704(R8)
+	VMOVUPS Z17, 8768(R8)
+	VMOVUPS Z18, 9792(R8)
+	VMOVUPS Z19, 9856(R8)
+	VMOVUPS Z20, 10880(R8)
+	VMOVUPS Z21, 10944(R8)
+	VMOVUPS Z22, 11968(R8)
+	VMOVUPS Z23, 12032(R8)
+	ADDQ    $+1, SI
+	MOVQ    2608(DI), R8
+	CMPQ    SI, R8
+	JLT     query5
+
+query5_end:
+	MOVQ 2560(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 2560(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         2568(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z0
+	VPADDD       256(DI), Z0, Z1
+	VPADDD       320(DI), Z0, Z0
+	MOVQ         2488(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, CX
+	MOVQ         2568(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         2480(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         2552(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         2600(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	IMUL3Q       $+4, R8, R10
+	MOVQ         2528(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z2
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	MOVQ         $+0, R10
+	CMPQ         R11, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z3
+	VMOVUPS      64(R12), Z4
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       384(DI), Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       384(DI), Z5, Z8
+	VMOVUPS      960(DI), Z9
+	VPCMPGTD     Z8, Z2, K1
+	VBLENDMPS    Z9, Z4, K1, Z4
+	VMOVUPS      960(DI), Z8
+	VPCMPGTD     Z7, Z2, K1
+	VBLENDMPS    Z4, Z8, K1, Z4
+	VMOVUPS      960(DI), Z7
+	VPCMPGTD     Z5, Z2, K1
+	VBLENDMPS    Z7, Z3, K1, Z3
+	VMOVUPS      960(DI), Z5
+	VPCMPGTD     Z6, Z2, K1
+	VBLENDMPS    Z3, Z5, K1, Z3
+	VMOVUPS      Z3, (R12)
+	VMOVUPS      Z4, 64(R12)
+	ADDQ         $+1, R10
+	CMPQ         R10, R11
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, R8
+	MOVQ 2552(DI), R9
+	CMPQ R8, R9
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 2552(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, SI
+	MOVQ    2600(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 960(DI), Z0
+	VMOVUPS 960(DI), Z1
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z2
+	VMAXPS  Z0, Z2, Z0
+	VMOVUPS 64(R9), Z2
+	VMAXPS  Z1, Z2, Z1
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     1024(DI), Z0, Z2
+	VPANDD     1024(DI), Z1, Z3
+	VPXORD     1024(DI), Z0, Z4
+	VMOVUPS    1216(DI), Z5
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VMOVUPS    448(DI), Z4
+	VMOVUPS    1024(DI), Z5
+	VPCMPGTD   Z2, Z4, K1
+	VBLENDMPS  Z0, Z5, K1, Z0
+	VPXORD     1024(DI), Z1, Z2
+	VMOVUPS    1216(DI), Z4
+	VPCMPGTD   Z1, Z4, K1
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VMOVUPS    448(DI), Z2
+	VMOVUPS    1024(DI), Z4
+	VPCMPGTD   Z3, Z2, K1
+	VBLENDMPS  Z1, Z4, K1, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VSHUFI32X4 $0x4e, Z0, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VSHUFI32X4 $0xb1, Z0, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VPSHUFD    $0x4e, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VPSHUFD    $0xb1, Z0, Z1
+	VPMAXSD    Z1, Z0, Z0
+	VPXORD     1024(DI), Z0, Z1
+	VMOVUPS    1216(DI), Z2
+	VPCMPGTD   Z0, Z2, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	VPXORD     X1, X1, X1
+	VPXORD     X2, X2, X2
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z3
+	VMOVUPS     64(R9), Z4
+	VSUBPS      Z0, Z3, Z3
+	VSUBPS      Z0, Z4, Z4
+	VADDPS      1088(DI), Z3, Z5
+	VADDPS      1088(DI), Z4, Z6
+	VSUBPS      1088(DI), Z5, Z7
+	VSUBPS      1088(DI), Z6, Z8
+	VSUBPS      Z7, Z3, Z7
+	VSUBPS      Z8, Z4, Z8
+	VMOVUPS     576(DI), Z9
+	VFMADD231PS 512(DI), Z7, Z9
+	VMOVUPS     576(DI), Z10
+	VFMADD231PS 512(DI), Z8, Z10
+	VFMADD213PS 640(DI), Z7, Z9
+	VFMADD213PS 640(DI), Z8, Z10
+	VFMADD213PS 704(DI), Z7, Z9
+	VFMADD213PS 704(DI), Z8, Z10
+	VFMADD213PS 768(DI), Z7, Z9
+	VFMADD213PS 832(DI), Z7, Z9
+	VFMADD213PS 768(DI), Z8, Z10
+	VFMADD213PS 832(DI), Z8, Z10
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VMOVUPS     896(DI), Z7
+	VMOVUPS     1216(DI), Z8
+	VCMPPS      $0x11, Z7, Z3, K1
+	VBLENDMPS   Z8, Z5, K1, Z3
+	VMULPS      Z3, Z9, Z3
+	VMOVUPS     896(DI), Z5
+	VMOVUPS     1216(DI), Z7
+	VCMPPS      $0x11, Z5, Z4, K1
+	VBLENDMPS   Z7, Z6, K1, Z4
+	VMULPS      Z4, Z10, Z4
+	VMOVUPS     Z3, (R9)
+	VMOVUPS     Z4, 64(R9)
+	VADDPS      Z3, Z1, Z1
+	VADDPS      Z4, Z2, Z2
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z2, Z1, Z1
+	VSHUFI32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFI32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPSHUFD      $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPSHUFD      $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         2576(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z2
+	VMAXPS       Z0, Z2, Z3
+	VSUBPS       Z3, Z2, Z2
+	VADDPS       1088(DI), Z2, Z4
+	VSUBPS       1088(DI), Z4, Z5
+	VSUBPS       Z5, Z2, Z5
+	VMOVUPS      576(DI), Z6
+	VFMADD231PS  512(DI), Z5, Z6
+	VFMADD213PS  640(DI), Z5, Z6
+	VFMADD213PS  704(DI), Z5, Z6
+	VFMADD213PS  768(DI), Z5, Z6
+	VFMADD213PS  832(DI), Z5, Z6
+	VPSLLD       $0x17, Z4, Z4
+	VMOVUPS      896(DI), Z5
+	VMOVUPS      1216(DI), Z7
+	VCMPPS       $0x11, Z5, Z2, K1
+	VBLENDMPS    Z7, Z4, K1, Z2
+	VMULPS       Z2, Z6, Z2
+	VSUBPS       Z3, Z0, Z0
+	VADDPS       1088(DI), Z0, Z4
+	VSUBPS       1088(DI), Z4, Z5
+	VSUBPS       Z5, Z0, Z5
+	VMOVUPS      576(DI), Z6
+	VFMADD231PS  512(DI), Z5, Z6
+	VFMADD213PS  640(DI), Z5, Z6
+	VFMADD213PS  704(DI), Z5, Z6
+	VFMADD213PS  768(DI), Z5, Z6
+	VFMADD213PS  832(DI), Z5, Z6
+	VPSLLD       $0x17, Z4, Z4
+	VMOVUPS      896(DI), Z5
+	VMOVUPS      1216(DI), Z7
+	VCMPPS       $0x11, Z5, Z0, K1
+	VBLENDMPS    Z7, Z4, K1, Z0
+	VMULPS       Z0, Z6, Z0
+	VMOVSS       X3, 2048(R8)
+	VPBROADCASTD 2052(R8), Z3
+	VMULPS       Z2, Z3, Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VMOVSS       X3, 2052(R8)
+	VMOVSS       X2, 1024(SI)
+	VMOVSS       X0, 1028(SI)
+	ADDQ         $+1, CX
+	MOVQ         2552(DI), SI
+	CMPQ         CX, SI
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ CX, 2560(DI)
+	CMPQ DX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   2560(DI), CX
+	MOVQ   2544(DI), SI
+	IMULQ  SI, CX
+	IMUL3Q $+2048, CX, CX
+	MOVQ   2536(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   2560(DI), SI
+	IMUL3Q $+128, SI, SI
+	MOVQ   2576(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   2608(DI), R9
+	CMPQ   R9, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+13056, R8, R9
+	MOVQ   2600(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
 	MOVQ   $+0, R10
 	CMPQ   BX, $+1
-	JLT    part3_end
+	JLT    past15_end
 
-part3:
+past15:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    2592(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (CX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset16:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z24
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z25
+	VFMADD231PS  Z25, Z24, Z0
+	VCVTPH2PS    32(R14), Z26
+	VFMADD231PS  Z25, Z26, Z1
+	VPBROADCASTD 1088(R15), Z25
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VPBROADCASTD 2176(R15), Z25
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VPBROADCASTD 3264(R15), Z25
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VPBROADCASTD 4352(R15), Z25
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VPBROADCASTD 5440(R15), Z25
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VPBROADCASTD 6528(R15), Z25
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VPBROADCASTD 7616(R15), Z25
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VPBROADCASTD 8704(R15), Z25
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VPBROADCASTD 9792(R15), Z25
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VPBROADCASTD 10880(R15), Z25
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VPBROADCASTD 11968(R15), Z25
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset16
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+25344, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      2112(R10), Z26
+	VMOVUPS      2176(R10), Z27
+	VMOVUPS      4224(R10), Z28
+	VMOVUPS      4288(R10), Z29
+	VMOVUPS      6336(R10), Z30
+	VMOVUPS      Z30, 2368(DI)
+	VMOVUPS      6400(R10), Z30
+	VMOVUPS      Z30, 2304(DI)
+	VMOVUPS      8448(R10), Z30
+	VMOVUPS      Z30, 1280(DI)
+	VMOVUPS      8512(R10), Z30
+	VMOVUPS      Z30, 1344(DI)
+	VMOVUPS      10560(R10), Z30
+	VMOVUPS      Z30, 1408(DI)
+	VMOVUPS      10624(R10), Z30
+	VMOVUPS      Z30, 1472(DI)
+	VMOVUPS      12672(R10), Z30
+	VMOVUPS      Z30, 1536(DI)
+	VMOVUPS      12736(R10), Z30
+	VMOVUPS      Z30, 1600(DI)
+	VMOVUPS      14784(R10), Z30
+	VMOVUPS      Z30, 1664(DI)
+	VMOVUPS      14848(R10), Z30
+	VMOVUPS      Z30, 1728(DI)
+	VMOVUPS      16896(R10), Z30
+	VMOVUPS      Z30, 1792(DI)
+	VMOVUPS      16960(R10), Z30
+	VMOVUPS      Z30, 1856(DI)
+	VMOVUPS      19008(R10), Z30
+	VMOVUPS      Z30, 1920(DI)
+	VMOVUPS      19072(R10), Z30
+	VMOVUPS      Z30, 1984(DI)
+	VMOVUPS      21120(R10), Z30
+	VMOVUPS      Z30, 2048(DI)
+	VMOVUPS      21184(R10), Z30
+	VMOVUPS      Z30, 2112(DI)
+	VMOVUPS      23232(R10), Z30
+	VMOVUPS      Z30, 2176(DI)
+	VMOVUPS      23296(R10), Z30
+	VMOVUPS      Z30, 2240(DI)
+	VPBROADCASTD 1024(R9), Z30
+	VMULPS       Z30, Z24, Z24
+	VPBROADCASTD 1028(R9), Z31
+	VFMADD231PS  Z31, Z0, Z24
+	VMULPS       Z30, Z25, Z0
+	VFMADD231PS  Z31, Z1, Z0
+	VPBROADCASTD 2112(R9), Z1
+	VMULPS       Z1, Z26, Z25
+	VPBROADCASTD 2116(R9), Z26
+	VFMADD231PS  Z26, Z2, Z25
+	VMULPS       Z1, Z27, Z1
+	VFMADD231PS  Z26, Z3, Z1
+	VPBROADCASTD 3200(R9), Z2
+	VMULPS       Z2, Z28, Z3
+	VPBROADCASTD 3204(R9), Z26
+	VFMADD231PS  Z26, Z4, Z3
+	VMULPS       Z2, Z29, Z2
+	VFMADD231PS  Z26, Z5, Z2
+	VPBROADCASTD 4288(R9), Z4
+	VMULPS       2368(DI), Z4, Z5
+	VPBROADCASTD 4292(R9), Z26
+	VFMADD231PS  Z26, Z6, Z5
+	VMULPS       2304(DI), Z4, Z4
+	VFMADD231PS  Z26, Z7, Z4
+	VPBROADCASTD 5376(R9), Z6
+	VMULPS       1280(DI), Z6, Z7
+	VPBROADCASTD 5380(R9), Z26
+	VFMADD231PS  Z26, Z8, Z7
+	VMULPS       1344(DI), Z6, Z6
+	VFMADD231PS  Z26, Z9, Z6
+	VPBROADCASTD 6464(R9), Z8
+	VMULPS       1408(DI), Z8, Z9
+	VPBROADCASTD 6468(R9), Z26
+	VFMADD231PS  Z26, Z10, Z9
+	VMULPS       1472(DI), Z8, Z8
+	VFMADD231PS  Z26, Z11, Z8
+	VPBROADCASTD 7552(R9), Z10
+	VMULPS       1536(DI), Z10, Z11
+	VPBROADCASTD 7556(R9), Z26
+	VFMADD231PS  Z26, Z12, Z11
+	VMULPS       1600(DI), Z10, Z10
+	VFMADD231PS  Z26, Z13, Z10
+	VPBROADCASTD 8640(R9), Z12
+	VMULPS       1664(DI), Z12, Z13
+	VPBROADCASTD 8644(R9), Z26
+	VFMADD231PS  Z26, Z14, Z13
+	VMULPS       1728(DI), Z12, Z12
+	VFMADD231PS  Z26, Z15, Z12
+	VPBROADCASTD 9728(R9), Z14
+	VMULPS       1792(DI), Z14, Z15
+	VPBROADCASTD 9732(R9), Z26
+	VFMADD231PS  Z26, Z16, Z15
+	VMULPS       1856(DI), Z14, Z14
+	VFMADD231PS  Z26, Z17, Z14
+	VPBROADCASTD 10816(R9), Z16
+	VMULPS       1920(DI), Z16, Z17
+	VPBROADCASTD 10820(R9), Z26
+	VFMADD231PS  Z26, Z18, Z17
+	VMULPS       1984(DI), Z16, Z16
+	VFMADD231PS  Z26, Z19, Z16
+	VPBROADCASTD 11904(R9), Z18
+	VMULPS       2048(DI), Z18, Z19
+	VPBROADCASTD 11908(R9), Z26
+	VFMADD231PS  Z26, Z20, Z19
+	VMULPS       2112(DI), Z18, Z18
+	VFMADD231PS  Z26, Z21, Z18
+	VPBROADCASTD 12992(R9), Z20
+	VMULPS       2176(DI), Z20, Z21
+	VPBROADCASTD 12996(R9), Z26
+	VFMADD231PS  Z26, Z22, Z21
+	VMULPS       2240(DI), Z20, Z20
+	VFMADD231PS  Z26, Z23, Z20
+	VMOVUPS      Z24, (R10)
+	VMOVUPS      Z0, 64(R10)
+	VMOVUPS      Z25, 2112(R10)
+	VMOVUPS      Z1, 2176(R10)
+	VMOVUPS      Z3, 4224(R10)
+	VMOVUPS      Z2, 4288(R10)
+	VMOVUPS      Z5, 6336(R10)
+	VMOVUPS      Z4, 6400(R10)
+	VMOVUPS      Z7, 8448(R10)
+	VMOVUPS      Z6, 8512(R10)
+	VMOVUPS      Z9, 10560(R10)
+	VMOVUPS      Z8, 10624(R10)
+	VMOVUPS      Z11, 12672(R10)
+	VMOVUPS      Z10, 12736(R10)
+	VMOVUPS      Z13, 14784(R10)
+	VMOVUPS      Z12, 14848(R10)
+	VMOVUPS      Z15, 16896(R10)
+	VMOVUPS      Z14, 16960(R10)
+	VMOVUPS      Z17, 19008(R10)
+	VMOVUPS      Z16, 19072(R10)
+	VMOVUPS      Z19, 21120(R10)
+	VMOVUPS      Z18, 21184(R10)
+	VMOVUPS      Z21, 23232(R10)
+	VMOVUPS      Z20, 23296(R10)
+	ADDQ         $+1, R8
+	MOVQ         2608(DI), R9
+	CMPQ         R8, R9
+	JLT          query14
+
+query14_end:
+	MOVQ 2560(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 2560(DI)
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 2512(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 2512(DI)
+	MOVQ 2496(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kf16_vq8_0_avx512_32x2p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kf16_vq8_0_avx512_32x2p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 272(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 280(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 288(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 296(DI)
+	MOVQ         (DI), R8
+	MOVQ         R8, 344(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 432(DI)
+	MOVQ         384(DI), R8
+	ADDQ         $+1, R8
+	SHRQ         $0x01, R8
+	MOVQ         R8, 424(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         8(DI), R8
+	MOVQ         R8, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z18
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 408(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z19
+	MOVQ         96(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         328(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 376(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    384(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, SI
+	MOVQ   376(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VMOVSS X3, 2048(SI)
+	VMOVSS X4, 2052(SI)
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z4, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 392(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    392(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 400(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    400(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVLQSX (CX), CX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    280(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    400(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    432(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
+	MOVQ    424(DI), R9
+	CMPQ    R9, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, R8, R9
+	MOVQ   344(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R10
+	CMPQ   DX, $+1
+	JLT    part6_end
+
+part6:
 	IMUL3Q $+2048, R10, R11
-	LEAQ   (DX)(R11*1), R11
+	LEAQ   (CX)(R11*1), R11
 	IMUL3Q $+128, R10, R12
 	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth4:
+depth7:
 	IMUL3Q       $+64, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z17
+	PREFETCHT0   1024(R14)
+	VCVTPH2PS    (R14), Z25
 	IMUL3Q       $+4, R13, R15
 	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z18
-	VFMADD231PS  Z18, Z17, Z9
-	VCVTPH2PS    32(R14), Z19
-	VFMADD231PS  Z18, Z19, Z10
-	VPBROADCASTD 2112(R15), Z18
-	VFMADD231PS  Z18, Z17, Z11
-	VFMADD231PS  Z18, Z19, Z12
-	VPBROADCASTD 4224(R15), Z18
-	VFMADD231PS  Z18, Z17, Z13
-	VFMADD231PS  Z18, Z19, Z14
-	VPBROADCASTD 6336(R15), Z18
-	VFMADD231PS  Z18, Z17, Z15
-	VFMADD231PS  Z18, Z19, Z16
+	VPBROADCASTD (R15), Z26
+	VFMADD231PS  Z26, Z25, Z21
+	VCVTPH2PS    32(R14), Z27
+	VFMADD231PS  Z26, Z27, Z22
+	VPBROADCASTD 2112(R15), Z26
+	VFMADD231PS  Z26, Z25, Z23
+	VFMADD231PS  Z26, Z27, Z24
 	ADDQ         $+1, R13
 	CMPQ         R13, $+32
-	JLT          depth4
+	JLT          depth7
 	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
+	CMPQ         R10, DX
+	JLT          part6
 
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	VMULPS       Z3, Z13, Z13
-	VMULPS       Z3, Z14, Z14
-	VMULPS       Z3, Z15, Z15
-	VMULPS       Z3, Z16, Z16
-	IMUL3Q       $+16, R8, R9
-	MOVQ         304(DI), R10
+part6_end:
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	IMUL3Q  $+2176, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z21, (R9)
+	VMOVUPS Z22, 64(R9)
+	VMOVUPS Z23, 1088(R9)
+	VMOVUPS Z24, 1152(R9)
+	ADDQ    $+1, R8
+	MOVQ    424(DI), R9
+	CMPQ    R8, R9
+	JLT     query5
+
+query5_end:
+	MOVQ 400(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 400(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         392(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z21
+	VPADDD       Z21, Z2, Z22
+	VPADDD       Z21, Z1, Z21
+	MOVQ         312(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, CX
+	MOVQ         392(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         304(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         384(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         432(DI), R10
 	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z17
-	VPCMPGTD     Z5, Z17, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R9), Z18
-	VPCMPGTD     Z5, Z18, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z18, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R9), Z19
-	VPCMPGTD     Z5, Z19, K1
-	VBLENDMPS    Z4, Z13, K1, Z13
-	VPCMPGTD     Z8, Z19, K1
-	VBLENDMPS    Z4, Z14, K1, Z14
-	VPBROADCASTD 12(R9), Z20
-	VPCMPGTD     Z5, Z20, K1
-	VBLENDMPS    Z4, Z15, K1, Z15
-	VPCMPGTD     Z8, Z20, K1
-	VBLENDMPS    Z4, Z16, K1, Z16
-	VPCMPGTD     Z6, Z17, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z17, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z18, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z18, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	VPCMPGTD     Z6, Z19, K1
-	VBLENDMPS    Z13, Z4, K1, Z13
-	VPCMPGTD     Z7, Z19, K1
-	VBLENDMPS    Z14, Z4, K1, Z14
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z15, Z4, K1, Z15
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z16, Z4, K1, Z16
-	IMUL3Q       $+4352, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z9, (R9)
-	VMOVUPS      Z10, 64(R9)
-	VMOVUPS      Z11, 1088(R9)
-	VMOVUPS      Z12, 1152(R9)
-	VMOVUPS      Z13, 2176(R9)
-	VMOVUPS      Z14, 2240(R9)
-	VMOVUPS      Z15, 3264(R9)
-	VMOVUPS      Z16, 3328(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, CX
-	JLT          query2
+	IMUL3Q       $+4, R8, R10
+	MOVQ         352(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z23
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	MOVQ         $+0, R10
+	CMPQ         R11, $+1
+	JLT          key9_end
 
-query2_end:
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 312(DI), SI
-	CMPQ DX, SI
-	JLT  page1
+key9:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z5, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z5, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z3, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z3, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z3, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z3, K1, Z24
+	VMOVUPS      Z24, (R12)
+	VMOVUPS      Z25, 64(R12)
+	ADDQ         $+1, R10
+	CMPQ         R10, R11
+	JLT          key9
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax5_end
+key9_end:
+	ADDQ $+1, R8
+	MOVQ 384(DI), R9
+	CMPQ R8, R9
+	JLT  edge8
 
-softmax5:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, SI
-	MOVQ    312(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk6_end
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 384(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax10_end
 
-chunk6:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
+softmax10:
+	IMUL3Q  $+1088, CX, SI
+	MOVQ    432(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z3, Z21
+	VMOVAPS Z3, Z22
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z23
 	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
+	VMOVUPS 64(R9), Z23
 	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    312(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk6
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk11
 
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+chunk11_end:
+	VPANDD     Z6, Z21, Z23
+	VPANDD     Z6, Z22, Z24
+	VPXORD     Z6, Z21, Z25
+	VPCMPGTD   Z21, Z4, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VPCMPGTD   Z23, Z7, K1
+	VBLENDMPS  Z21, Z6, K1, Z21
+	VPXORD     Z6, Z22, Z23
+	VPCMPGTD   Z22, Z4, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VPCMPGTD   Z24, Z7, K1
+	VBLENDMPS  Z22, Z6, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -1295,180 +3891,1674 @@ chunk6_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z6, Z21, Z22
+	VPCMPGTD   Z21, Z4, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       312(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk7_end
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk12_end
 
-chunk7:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
+chunk12:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z24
+	VMOVUPS     64(R9), Z25
 	VSUBPS      Z21, Z24, Z24
 	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
+	VADDPS      Z8, Z24, Z26
+	VADDPS      Z8, Z25, Z27
+	VSUBPS      Z8, Z26, Z28
+	VSUBPS      Z8, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z10, Z30
+	VFMADD231PS Z28, Z9, Z30
+	VMOVAPS     Z10, Z31
+	VFMADD231PS Z29, Z9, Z31
+	VFMADD213PS Z11, Z28, Z30
+	VFMADD213PS Z11, Z29, Z31
+	VFMADD213PS Z12, Z28, Z30
+	VFMADD213PS Z12, Z29, Z31
+	VFMADD213PS Z13, Z28, Z30
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z13, Z29, Z31
+	VFMADD213PS Z14, Z29, Z31
 	VPSLLD      $0x17, Z26, Z26
 	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
+	VCMPPS      $0x11, Z15, Z24, K1
+	VBLENDMPS   Z4, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VCMPPS      $0x11, Z15, Z25, K1
+	VBLENDMPS   Z4, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
+	VMOVUPS     Z24, (R9)
+	VMOVUPS     Z25, 64(R9)
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        312(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk7
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk12
 
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax5
+chunk12_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         376(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z8, Z23, Z25
+	VSUBPS       Z8, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z10, Z27
+	VFMADD231PS  Z26, Z9, Z27
+	VFMADD213PS  Z11, Z26, Z27
+	VFMADD213PS  Z12, Z26, Z27
+	VFMADD213PS  Z13, Z26, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z15, Z23, K1
+	VBLENDMPS    Z4, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z8, Z21, Z25
+	VSUBPS       Z8, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z10, Z27
+	VFMADD231PS  Z26, Z9, Z27
+	VFMADD213PS  Z11, Z26, Z27
+	VFMADD213PS  Z12, Z26, Z27
+	VFMADD213PS  Z13, Z26, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z15, Z21, K1
+	VBLENDMPS    Z4, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(R8)
+	VPBROADCASTD 2052(R8), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(R8)
+	VMOVSS       X23, 1024(SI)
+	VMOVSS       X21, 1028(SI)
+	ADDQ         $+1, CX
+	MOVQ         384(DI), SI
+	CMPQ         CX, SI
+	JLT          softmax10
 
-softmax5_end:
+softmax10_end:
+	MOVQ $+0, CX
+	CMPQ BX, $+1
+	JLT  run13_end
+
+run13:
+	IMUL3Q     $+4, CX, SI
+	MOVQ       416(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       368(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, CX, R8
+	MOVQ       432(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z21
+	VMOVUPS    1088(SI), Z22
+	IMUL3Q     $+1920, CX, SI
+	MOVQ       408(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	MOVQ       $+0, R9
+	MOVQ       384(DI), R10
+	CMPQ       R10, $+1
+	JLT        rounding14_end
+
+rounding14:
+	IMUL3Q      $+1088, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMULPS      (R10), Z21, Z23
+	VMULPS      64(R10), Z22, Z24
+	VPANDD      Z6, Z23, Z23
+	VPANDD      Z6, Z24, Z24
+	VPMAXSD     Z16, Z23, Z23
+	VPMAXSD     Z16, Z24, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0x4e, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0xb1, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0x4e, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0xb1, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VDIVPS      Z23, Z17, Z24
+	VMULPS      Z18, Z23, Z23
+	IMUL3Q      $+40, R9, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVSS      X23, 32(R11)
+	VMULPS      (R10), Z21, Z23
+	VMULPS      64(R10), Z22, Z25
+	VFMADD213PS Z19, Z24, Z23
+	VFMADD213PS Z19, Z24, Z25
+	VMAXPS      Z19, Z23, Z23
+	VMAXPS      Z19, Z25, Z24
+	VPMOVDB     Z23, (R11)
+	VPMOVDB     Z24, 16(R11)
+	ADDQ        $+1, R9
+	MOVQ        384(DI), R10
+	CMPQ        R9, R10
+	JLT         rounding14
+
+rounding14_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  run13
+
+run13_end:
+	MOVQ $+0, CX
+	CMPQ DX, $+1
+	JLT  channel15_end
+
+channel15:
+	MOVQ   CX, SI
+	MOVQ   360(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   368(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+128, CX, R8
+	MOVQ   376(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   424(DI), R10
+	CMPQ   R10, $+1
+	JLT    query16_end
+
+query16:
+	IMUL3Q $+80, R9, R10
+	MOVQ   408(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past17_end
+
+past17:
+	IMUL3Q       $+4, R11, R12
+	MOVQ         416(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	MOVLQSX      (R12), R12
+	IMUL3Q       $+1152, R12, R12
+	LEAQ         (SI)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z25
+	VMOVUPS      (R12), Z26
+	VPMADDUBSW   Z26, Z25, Z27
+	VMOVUPS      64(R12), Z28
+	VPMADDUBSW   Z28, Z25, Z25
+	VPBROADCASTD 40(R13), Z29
+	VPMADDUBSW   Z26, Z29, Z26
+	VPMADDUBSW   Z28, Z29, Z28
+	VPMADDWD     Z20, Z27, Z27
+	VPMADDWD     Z20, Z25, Z25
+	VPMADDWD     Z20, Z26, Z26
+	VPMADDWD     Z20, Z28, Z28
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPBROADCASTD 4(R13), Z29
+	VMOVUPS      128(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      192(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 44(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPBROADCASTD 8(R13), Z29
+	VMOVUPS      256(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      320(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 48(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPBROADCASTD 12(R13), Z29
+	VMOVUPS      384(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      448(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 52(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPBROADCASTD 16(R13), Z29
+	VMOVUPS      512(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      576(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 56(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPBROADCASTD 20(R13), Z29
+	VMOVUPS      640(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      704(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 60(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPBROADCASTD 24(R13), Z29
+	VMOVUPS      768(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      832(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 64(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPBROADCASTD 28(R13), Z29
+	VMOVUPS      896(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      960(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 68(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	VCVTDQ2PS    Z27, Z27
+	VPBROADCASTD 32(R13), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z29, Z25, Z22
+	VCVTDQ2PS    Z26, Z25
+	VPBROADCASTD 72(R13), Z26
+	VFMADD231PS  Z26, Z25, Z23
+	VCVTDQ2PS    Z28, Z25
+	VFMADD231PS  Z26, Z25, Z24
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          past17
+
+past17_end:
+	IMUL3Q       $+4224, R9, R10
+	LEAQ         (R8)(R10*1), R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VMOVUPS      2112(R10), Z27
+	VMOVUPS      2176(R10), Z28
+	IMUL3Q       $+2176, R9, R11
+	MOVQ         432(DI), R12
+	LEAQ         (R12)(R11*1), R11
+	VPBROADCASTD 1024(R11), Z29
+	VMULPS       Z29, Z25, Z25
+	VPBROADCASTD 1028(R11), Z30
+	VFMADD231PS  Z30, Z21, Z25
+	VMULPS       Z29, Z26, Z21
+	VFMADD231PS  Z30, Z22, Z21
+	VPBROADCASTD 2112(R11), Z22
+	VMULPS       Z22, Z27, Z26
+	VPBROADCASTD 2116(R11), Z27
+	VFMADD231PS  Z27, Z23, Z26
+	VMULPS       Z22, Z28, Z22
+	VFMADD231PS  Z27, Z24, Z22
+	VMOVUPS      Z25, (R10)
+	VMOVUPS      Z21, 64(R10)
+	VMOVUPS      Z26, 2112(R10)
+	VMOVUPS      Z22, 2176(R10)
+	ADDQ         $+1, R9
+	MOVQ         424(DI), R10
+	CMPQ         R9, R10
+	JLT          query16
+
+query16_end:
+	ADDQ $+1, CX
+	CMPQ CX, DX
+	JLT  channel15
+
+channel15_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x12p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048
-TEXT ·attend_avx512_32x12p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_kf16_vq8_0_avx512_32x4p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kf16_vq8_0_avx512_32x4p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 256(DI)
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z1
-	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 320(DI)
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 384(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 520(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 528(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 552(DI)
 	VPBROADCASTD 104(DI), Z0
-	MOVQ         40(DI), CX
-	MOVQ         CX, 560(DI)
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 888(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         888(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 832(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 840(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         16(DI), CX
-	MOVQ         CX, 536(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 512(DI)
-	ADDQ         $+11, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	MOVQ         DX, CX
-	SHRQ         $0x23, CX
-	MOVQ         CX, 568(DI)
-	MOVQ         72(DI), CX
-	MOVQ         $+0, DX
-	MOVQ         DX, 544(DI)
-	CMPQ         CX, $+1
-	JLT          page1_end
+	VPXORD       X2, X2, X2
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 848(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 960(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 856(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 864(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 872(DI)
+	MOVQ         (DI), R8
+	MOVQ         R8, 920(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 1008(DI)
+	MOVQ         960(DI), R8
+	ADDQ         $+3, R8
+	SHRQ         $0x02, R8
+	MOVQ         R8, 1000(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 904(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 512(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 928(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 880(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 576(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 704(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 768(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         32(DI), BX
+	MOVQ         BX, 944(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 640(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 448(DI)
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 984(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         96(DI), BX
+	MOVQ         BX, 936(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         904(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 896(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 912(DI)
+	MOVQ         896(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
 
-page1:
-	MOVQ         544(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z2
-	VPADDD       256(DI), Z2, Z3
-	VPADDD       384(DI), Z3, Z4
-	VMOVUPS      Z4, 448(DI)
-	VPADDD       320(DI), Z2, Z2
-	VPADDD       384(DI), Z2, Z4
-	MOVQ         544(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         528(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        BX, DX
-	IMUL3Q       $+2048, DX, DX
-	MOVQ         520(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         544(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         536(DI), R8
+segment1:
+	MOVQ    912(DI), BX
+	MOVQ    840(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    832(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 952(DI)
+	MOVQ    912(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    848(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    960(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, SI
+	MOVQ   952(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X2, 2052(SI)
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z2, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    912(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    872(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 968(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    864(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 992(DI)
+	MOVQ    968(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    904(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 976(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    976(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    992(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVLQSX (CX), CX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    856(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    976(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    1008(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
+	MOVQ    1000(DI), R9
+	CMPQ    R9, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+8448, R8, R9
+	MOVQ   920(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R10
+	CMPQ   DX, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (CX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   $+0, R13
+
+depth7:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	VCVTPH2PS    (R14), Z20
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z21
+	VFMADD231PS  Z21, Z20, Z12
+	VCVTPH2PS    32(R14), Z22
+	VFMADD231PS  Z21, Z22, Z13
+	VPBROADCASTD 2112(R15), Z21
+	VFMADD231PS  Z21, Z20, Z14
+	VFMADD231PS  Z21, Z22, Z15
+	VPBROADCASTD 4224(R15), Z21
+	VFMADD231PS  Z21, Z20, Z16
+	VFMADD231PS  Z21, Z22, Z17
+	VPBROADCASTD 6336(R15), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VFMADD231PS  Z21, Z22, Z19
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          depth7
+	ADDQ         $+1, R10
+	CMPQ         R10, DX
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+4352, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z12, (R9)
+	VMOVUPS Z13, 64(R9)
+	VMOVUPS Z14, 1088(R9)
+	VMOVUPS Z15, 1152(R9)
+	VMOVUPS Z16, 2176(R9)
+	VMOVUPS Z17, 2240(R9)
+	VMOVUPS Z18, 3264(R9)
+	VMOVUPS Z19, 3328(R9)
+	ADDQ    $+1, R8
+	MOVQ    1000(DI), R9
+	CMPQ    R8, R9
+	JLT     query5
+
+query5_end:
+	MOVQ 976(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 976(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         968(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z12
+	VPADDD       256(DI), Z12, Z13
+	VPADDD       320(DI), Z12, Z12
+	MOVQ         888(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, CX
+	MOVQ         968(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         880(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         568(DI), R9
+	MOVQ         960(DI), R9
 	CMPQ         R9, $+1
-	JLT          query2_end
+	JLT          edge8_end
 
-query2:
-	IMUL3Q $+25344, R8, R9
-	MOVQ   552(DI), R10
-	LEAQ   (R10)(R9*1), R9
+edge8:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         1008(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	IMUL3Q       $+4, R8, R10
+	MOVQ         928(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z14
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	MOVQ         $+0, R10
+	CMPQ         R11, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z15
+	VMOVUPS      64(R12), Z16
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z17
+	VPADDD       Z17, Z13, Z18
+	VPADDD       512(DI), Z18, Z19
+	VPADDD       Z17, Z12, Z17
+	VPADDD       512(DI), Z17, Z20
+	VPCMPGTD     Z20, Z14, K1
+	VBLENDMPS    Z1, Z16, K1, Z16
+	VPCMPGTD     Z19, Z14, K1
+	VBLENDMPS    Z16, Z1, K1, Z16
+	VPCMPGTD     Z17, Z14, K1
+	VBLENDMPS    Z1, Z15, K1, Z15
+	VPCMPGTD     Z18, Z14, K1
+	VBLENDMPS    Z15, Z1, K1, Z15
+	VMOVUPS      Z15, (R12)
+	VMOVUPS      Z16, 64(R12)
+	ADDQ         $+1, R10
+	CMPQ         R10, R11
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, R8
+	MOVQ 960(DI), R9
+	CMPQ R8, R9
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 960(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, CX, SI
+	MOVQ    1008(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z12
+	VMOVAPS Z1, Z13
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z14
+	VMAXPS  Z12, Z14, Z12
+	VMOVUPS 64(R9), Z14
+	VMAXPS  Z13, Z14, Z13
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z3, Z12, Z14
+	VPANDD     Z3, Z13, Z15
+	VPXORD     Z3, Z12, Z16
+	VPCMPGTD   Z12, Z2, K1
+	VBLENDMPS  Z16, Z12, K1, Z12
+	VMOVUPS    576(DI), Z16
+	VPCMPGTD   Z14, Z16, K1
+	VBLENDMPS  Z12, Z3, K1, Z12
+	VPXORD     Z3, Z13, Z14
+	VPCMPGTD   Z13, Z2, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMOVUPS    576(DI), Z14
+	VPCMPGTD   Z15, Z14, K1
+	VBLENDMPS  Z13, Z3, K1, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0x4e, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0xb1, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0x4e, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0xb1, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPXORD     Z3, Z12, Z13
+	VPCMPGTD   Z12, Z2, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPXORD     X13, X13, X13
+	VPXORD     X14, X14, X14
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z15
+	VMOVUPS     64(R9), Z16
+	VSUBPS      Z12, Z15, Z15
+	VSUBPS      Z12, Z16, Z16
+	VADDPS      Z4, Z15, Z17
+	VADDPS      Z4, Z16, Z18
+	VSUBPS      Z4, Z17, Z19
+	VSUBPS      Z4, Z18, Z20
+	VSUBPS      Z19, Z15, Z19
+	VSUBPS      Z20, Z16, Z20
+	VMOVUPS     768(DI), Z21
+	VFMADD231PS 704(DI), Z19, Z21
+	VMOVUPS     768(DI), Z22
+	VFMADD231PS 704(DI), Z20, Z22
+	VFMADD213PS Z5, Z19, Z21
+	VFMADD213PS Z5, Z20, Z22
+	VFMADD213PS Z6, Z19, Z21
+	VFMADD213PS Z6, Z20, Z22
+	VFMADD213PS Z7, Z19, Z21
+	VFMADD213PS Z8, Z19, Z21
+	VFMADD213PS Z7, Z20, Z22
+	VFMADD213PS Z8, Z20, Z22
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z9, Z15, K1
+	VBLENDMPS   Z2, Z17, K1, Z15
+	VMULPS      Z15, Z21, Z15
+	VCMPPS      $0x11, Z9, Z16, K1
+	VBLENDMPS   Z2, Z18, K1, Z16
+	VMULPS      Z16, Z22, Z16
+	VMOVUPS     Z15, (R9)
+	VMOVUPS     Z16, 64(R9)
+	VADDPS      Z15, Z13, Z13
+	VADDPS      Z16, Z14, Z14
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0x4e, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0xb1, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0x4e, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         952(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z14
+	VMAXPS       Z12, Z14, Z15
+	VSUBPS       Z15, Z14, Z14
+	VADDPS       Z4, Z14, Z16
+	VSUBPS       Z4, Z16, Z17
+	VSUBPS       Z17, Z14, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  Z5, Z17, Z18
+	VFMADD213PS  Z6, Z17, Z18
+	VFMADD213PS  Z7, Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z9, Z14, K1
+	VBLENDMPS    Z2, Z16, K1, Z14
+	VMULPS       Z14, Z18, Z14
+	VSUBPS       Z15, Z12, Z12
+	VADDPS       Z4, Z12, Z16
+	VSUBPS       Z4, Z16, Z17
+	VSUBPS       Z17, Z12, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  Z5, Z17, Z18
+	VFMADD213PS  Z6, Z17, Z18
+	VFMADD213PS  Z7, Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z9, Z12, K1
+	VBLENDMPS    Z2, Z16, K1, Z12
+	VMULPS       Z12, Z18, Z12
+	VMOVSS       X15, 2048(R8)
+	VPBROADCASTD 2052(R8), Z15
+	VMULPS       Z14, Z15, Z15
+	VFMADD231PS  Z12, Z13, Z15
+	VMOVSS       X15, 2052(R8)
+	VMOVSS       X14, 1024(SI)
+	VMOVSS       X12, 1028(SI)
+	ADDQ         $+1, CX
+	MOVQ         960(DI), SI
+	CMPQ         CX, SI
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	CMPQ BX, $+1
+	JLT  run13_end
+
+run13:
+	IMUL3Q     $+4, CX, SI
+	MOVQ       992(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       944(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, CX, R8
+	MOVQ       1008(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z12
+	VMOVUPS    1088(SI), Z13
+	IMUL3Q     $+1920, CX, SI
+	MOVQ       984(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	MOVQ       $+0, R9
+	MOVQ       960(DI), R10
+	CMPQ       R10, $+1
+	JLT        rounding14_end
+
+rounding14:
+	IMUL3Q      $+1088, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMULPS      (R10), Z12, Z14
+	VMULPS      64(R10), Z13, Z15
+	VPANDD      Z3, Z14, Z14
+	VPANDD      Z3, Z15, Z15
+	VPMAXSD     640(DI), Z14, Z14
+	VPMAXSD     640(DI), Z15, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0x4e, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0xb1, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VMOVUPS     384(DI), Z15
+	VDIVPS      Z14, Z15, Z15
+	VMULPS      448(DI), Z14, Z14
+	IMUL3Q      $+40, R9, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVSS      X14, 32(R11)
+	VMULPS      (R10), Z12, Z14
+	VMULPS      64(R10), Z13, Z16
+	VFMADD213PS Z10, Z15, Z14
+	VFMADD213PS Z10, Z15, Z16
+	VMAXPS      Z10, Z14, Z14
+	VMAXPS      Z10, Z16, Z15
+	VPMOVDB     Z14, (R11)
+	VPMOVDB     Z15, 16(R11)
+	ADDQ        $+1, R9
+	MOVQ        960(DI), R10
+	CMPQ        R9, R10
+	JLT         rounding14
+
+rounding14_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  run13
+
+run13_end:
+	MOVQ $+0, CX
+	CMPQ DX, $+1
+	JLT  channel15_end
+
+channel15:
+	MOVQ   CX, SI
+	MOVQ   936(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   944(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+128, CX, R8
+	MOVQ   952(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   1000(DI), R10
+	CMPQ   R10, $+1
+	JLT    query16_end
+
+query16:
+	IMUL3Q $+160, R9, R10
+	MOVQ   984(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past17_end
+
+past17:
+	IMUL3Q       $+4, R11, R12
+	MOVQ         992(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	MOVLQSX      (R12), R12
+	IMUL3Q       $+1152, R12, R12
+	LEAQ         (SI)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z20
+	VMOVUPS      (R12), Z21
+	VPMADDUBSW   Z21, Z20, Z22
+	VMOVUPS      64(R12), Z23
+	VPMADDUBSW   Z23, Z20, Z20
+	VPBROADCASTD 40(R13), Z24
+	VPMADDUBSW   Z21, Z24, Z25
+	VPMADDUBSW   Z23, Z24, Z24
+	VPBROADCASTD 80(R13), Z26
+	VPMADDUBSW   Z21, Z26, Z27
+	VPMADDUBSW   Z23, Z26, Z26
+	VPBROADCASTD 120(R13), Z28
+	VPMADDUBSW   Z21, Z28, Z21
+	VPMADDUBSW   Z23, Z28, Z23
+	VPMADDWD     Z11, Z22, Z22
+	VPMADDWD     Z11, Z20, Z20
+	VPMADDWD     Z11, Z25, Z25
+	VPMADDWD     Z11, Z24, Z24
+	VPMADDWD     Z11, Z27, Z27
+	VPMADDWD     Z11, Z26, Z26
+	VPMADDWD     Z11, Z21, Z21
+	VPMADDWD     Z11, Z23, Z23
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPBROADCASTD 4(R13), Z28
+	VMOVUPS      128(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      192(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 44(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 84(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 124(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPBROADCASTD 8(R13), Z28
+	VMOVUPS      256(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      320(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 48(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 88(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 128(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPBROADCASTD 12(R13), Z28
+	VMOVUPS      384(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      448(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 52(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 92(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 132(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPBROADCASTD 16(R13), Z28
+	VMOVUPS      512(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      576(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 56(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 96(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 136(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPBROADCASTD 20(R13), Z28
+	VMOVUPS      640(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      704(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 60(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 100(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 140(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPBROADCASTD 24(R13), Z28
+	VMOVUPS      768(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      832(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 64(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 104(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 144(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPBROADCASTD 28(R13), Z28
+	VMOVUPS      896(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      960(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 68(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 108(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 148(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VPBROADCASTD 32(R13), Z28
+	VFMADD231PS  Z28, Z22, Z12
+	VCVTDQ2PS    Z20, Z20
+	VFMADD231PS  Z28, Z20, Z13
+	VCVTDQ2PS    Z25, Z20
+	VPBROADCASTD 72(R13), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VCVTDQ2PS    Z24, Z20
+	VFMADD231PS  Z22, Z20, Z15
+	VCVTDQ2PS    Z27, Z20
+	VPBROADCASTD 112(R13), Z22
+	VFMADD231PS  Z22, Z20, Z16
+	VCVTDQ2PS    Z26, Z20
+	VFMADD231PS  Z22, Z20, Z17
+	VCVTDQ2PS    Z21, Z20
+	VPBROADCASTD 152(R13), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VCVTDQ2PS    Z23, Z20
+	VFMADD231PS  Z21, Z20, Z19
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          past17
+
+past17_end:
+	IMUL3Q       $+8448, R9, R10
+	LEAQ         (R8)(R10*1), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      2112(R10), Z22
+	VMOVUPS      2176(R10), Z23
+	VMOVUPS      4224(R10), Z24
+	VMOVUPS      4288(R10), Z25
+	VMOVUPS      6336(R10), Z26
+	VMOVUPS      6400(R10), Z27
+	IMUL3Q       $+4352, R9, R11
+	MOVQ         1008(DI), R12
+	LEAQ         (R12)(R11*1), R11
+	VPBROADCASTD 1024(R11), Z28
+	VMULPS       Z28, Z20, Z20
+	VPBROADCASTD 1028(R11), Z29
+	VFMADD231PS  Z29, Z12, Z20
+	VMULPS       Z28, Z21, Z12
+	VFMADD231PS  Z29, Z13, Z12
+	VPBROADCASTD 2112(R11), Z13
+	VMULPS       Z13, Z22, Z21
+	VPBROADCASTD 2116(R11), Z22
+	VFMADD231PS  Z22, Z14, Z21
+	VMULPS       Z13, Z23, Z13
+	VFMADD231PS  Z22, Z15, Z13
+	VPBROADCASTD 3200(R11), Z14
+	VMULPS       Z14, Z24, Z15
+	VPBROADCASTD 3204(R11), Z22
+	VFMADD231PS  Z22, Z16, Z15
+	VMULPS       Z14, Z25, Z14
+	VFMADD231PS  Z22, Z17, Z14
+	VPBROADCASTD 4288(R11), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 4292(R11), Z22
+	VFMADD231PS  Z22, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z22, Z19, Z16
+	VMOVUPS      Z20, (R10)
+	VMOVUPS      Z12, 64(R10)
+	VMOVUPS      Z21, 2112(R10)
+	VMOVUPS      Z13, 2176(R10)
+	VMOVUPS      Z15, 4224(R10)
+	VMOVUPS      Z14, 4288(R10)
+	VMOVUPS      Z17, 6336(R10)
+	VMOVUPS      Z16, 6400(R10)
+	ADDQ         $+1, R9
+	MOVQ         1000(DI), R10
+	CMPQ         R9, R10
+	JLT          query16
+
+query16_end:
+	ADDQ $+1, CX
+	CMPQ CX, DX
+	JLT  channel15
+
+channel15_end:
+	MOVQ 912(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 912(DI)
+	MOVQ 896(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kf16_vq8_0_avx512_32x12: channel: lanes(16); column: lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)
+TEXT ·attend_kf16_vq8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1336(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1336(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 1280(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 1288(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1152(DI)
+	VPXORD       X1, X1, X1
+	MOVQ         88(DI), DX
+	MOVQ         DX, 1456(DI)
+	IMUL3Q       $+2, DX, DX
+	MOVQ         DX, 1464(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 1296(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1408(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 1304(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 1312(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 1320(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 1368(DI)
+	MOVQ         40(DI), SI
+	MOVQ         1408(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 1472(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 1352(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	VMOVUPS      Z2, 512(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 1376(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1328(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 576(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 1216(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 704(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 768(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 832(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 896(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 960(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 1024(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 1088(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1392(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 640(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 448(DI)
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 1440(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1384(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         1352(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1344(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1360(DI)
+	MOVQ         1344(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    1360(DI), BX
+	MOVQ    1288(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1280(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1400(DI)
+	MOVQ    1360(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    1296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1408(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q  $+2112, CX, DX
+	MOVQ    1400(DI), R8
+	LEAQ    (R8)(DX*1), DX
+	VMOVUPS 1152(DI), Z5
+	VMOVSS  X5, 2048(DX)
+	VMOVSS  X1, 2052(DX)
+	MOVQ    $+0, R8
+	MOVQ    1464(DI), R9
+	CMPQ    R9, $+1
+	JLT     channel3_end
+
+channel3:
+	IMUL3Q  $+64, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $+1, R8
+	MOVQ    1464(DI), R9
+	CMPQ    R8, R9
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    1360(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1320(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1424(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1312(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1448(DI)
+	MOVQ    1424(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1352(DI), DX
+	MOVQ    DX, R8
+	CMPL    BX, R8
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 1416(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    1416(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1448(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    1456(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    1304(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    1416(DI), DX
+	IMUL3Q  $+128, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1432(DI)
+	MOVQ    $+0, DX
+	MOVQ    1472(DI), R8
+	CMPQ    R8, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+25344, DX, R8
+	MOVQ   1368(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
@@ -1493,2461 +5583,1383 @@ query2:
 	VPXORD X26, X26, X26
 	VPXORD X27, X27, X27
 	VPXORD X28, X28, X28
-	MOVQ   $+0, R10
-	CMPQ   BX, $+1
-	JLT    part3_end
+	MOVQ   $+0, R9
+	MOVQ   1456(DI), R10
+	CMPQ   R10, $+1
+	JLT    part6_end
 
-part3:
-	IMUL3Q $+2048, R10, R11
-	LEAQ   (DX)(R11*1), R11
-	IMUL3Q $+128, R10, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
+part6:
+	IMUL3Q $+2048, R9, R10
+	LEAQ   (CX)(R10*1), R10
+	IMUL3Q $+128, R9, R11
+	LEAQ   (R8)(R11*1), R11
+	MOVQ   $+0, R12
 
-depth4:
-	IMUL3Q       $+64, R13, R14
+depth7:
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	VCVTPH2PS    (R13), Z29
+	IMUL3Q       $+4, R12, R14
 	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z29
-	IMUL3Q       $+4, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z30
+	VPBROADCASTD (R14), Z30
 	VFMADD231PS  Z30, Z29, Z5
-	VCVTPH2PS    32(R14), Z31
+	VCVTPH2PS    32(R13), Z31
 	VFMADD231PS  Z30, Z31, Z6
-	VPBROADCASTD 2112(R15), Z30
+	VPBROADCASTD 2112(R14), Z30
 	VFMADD231PS  Z30, Z29, Z7
 	VFMADD231PS  Z30, Z31, Z8
-	VPBROADCASTD 4224(R15), Z30
+	VPBROADCASTD 4224(R14), Z30
 	VFMADD231PS  Z30, Z29, Z9
 	VFMADD231PS  Z30, Z31, Z10
-	VPBROADCASTD 6336(R15), Z30
+	VPBROADCASTD 6336(R14), Z30
 	VFMADD231PS  Z30, Z29, Z11
 	VFMADD231PS  Z30, Z31, Z12
-	VPBROADCASTD 8448(R15), Z30
+	VPBROADCASTD 8448(R14), Z30
 	VFMADD231PS  Z30, Z29, Z13
 	VFMADD231PS  Z30, Z31, Z14
-	VPBROADCASTD 10560(R15), Z30
+	VPBROADCASTD 10560(R14), Z30
 	VFMADD231PS  Z30, Z29, Z15
 	VFMADD231PS  Z30, Z31, Z16
-	VPBROADCASTD 12672(R15), Z30
+	VPBROADCASTD 12672(R14), Z30
 	VFMADD231PS  Z30, Z29, Z17
 	VFMADD231PS  Z30, Z31, Z18
-	VPBROADCASTD 14784(R15), Z30
+	VPBROADCASTD 14784(R14), Z30
 	VFMADD231PS  Z30, Z29, Z19
 	VFMADD231PS  Z30, Z31, Z20
-	VPBROADCASTD 16896(R15), Z30
+	VPBROADCASTD 16896(R14), Z30
 	VFMADD231PS  Z30, Z29, Z21
 	VFMADD231PS  Z30, Z31, Z22
-	VPBROADCASTD 19008(R15), Z30
+	VPBROADCASTD 19008(R14), Z30
 	VFMADD231PS  Z30, Z29, Z23
 	VFMADD231PS  Z30, Z31, Z24
-	VPBROADCASTD 21120(R15), Z30
+	VPBROADCASTD 21120(R14), Z30
 	VFMADD231PS  Z30, Z29, Z25
 	VFMADD231PS  Z30, Z31, Z26
-	VPBROADCASTD 23232(R15), Z30
+	VPBROADCASTD 23232(R14), Z30
 	VFMADD231PS  Z30, Z29, Z27
 	VFMADD231PS  Z30, Z31, Z28
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          depth4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          part3
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          depth7
+	ADDQ         $+1, R9
+	MOVQ         1456(DI), R10
+	CMPQ         R9, R10
+	JLT          part6
 
-part3_end:
-	VMULPS       Z0, Z5, Z5
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z0, Z7, Z7
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z0, Z9, Z9
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z0, Z11, Z11
-	VMULPS       Z0, Z12, Z12
-	VMULPS       Z0, Z13, Z13
-	VMULPS       Z0, Z14, Z14
-	VMULPS       Z0, Z15, Z15
-	VMULPS       Z0, Z16, Z16
-	VMULPS       Z0, Z17, Z17
-	VMULPS       Z0, Z18, Z18
-	VMULPS       Z0, Z19, Z19
-	VMULPS       Z0, Z20, Z20
-	VMULPS       Z0, Z21, Z21
-	VMULPS       Z0, Z22, Z22
-	VMULPS       Z0, Z23, Z23
-	VMULPS       Z0, Z24, Z24
-	VMULPS       Z0, Z25, Z25
-	VMULPS       Z0, Z26, Z26
-	VMULPS       Z0, Z27, Z27
-	VMULPS       Z0, Z28, Z28
-	IMUL3Q       $+48, R8, R9
-	MOVQ         560(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z5, K1, Z5
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z6, K1, Z6
-	VPBROADCASTD 4(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z7, K1, Z7
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z8, K1, Z8
-	VPBROADCASTD 8(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z9, K1, Z9
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z10, K1, Z10
-	VPBROADCASTD 12(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z11, K1, Z11
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z12, K1, Z12
-	VPBROADCASTD 16(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z13, K1, Z13
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z14, K1, Z14
-	VPBROADCASTD 20(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z15, K1, Z15
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z16, K1, Z16
-	VPBROADCASTD 24(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z17, K1, Z17
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z18, K1, Z18
-	VPBROADCASTD 28(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z19, K1, Z19
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z20, K1, Z20
-	VPBROADCASTD 32(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z21, K1, Z21
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z22, K1, Z22
-	VPBROADCASTD 36(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z23, K1, Z23
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z24, K1, Z24
-	VPBROADCASTD 40(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z25, K1, Z25
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z26, K1, Z26
-	VPBROADCASTD 44(R9), Z29
-	VPCMPGTD     Z2, Z29, K1
-	VBLENDMPS    Z1, Z27, K1, Z27
-	VPCMPGTD     Z4, Z29, K1
-	VBLENDMPS    Z1, Z28, K1, Z28
-	VPBROADCASTD (R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z5, Z1, K1, Z5
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z6, Z1, K1, Z6
-	VPBROADCASTD 4(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z7, Z1, K1, Z7
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z8, Z1, K1, Z8
-	VPBROADCASTD 8(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z9, Z1, K1, Z9
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z10, Z1, K1, Z10
-	VPBROADCASTD 12(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z11, Z1, K1, Z11
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z12, Z1, K1, Z12
-	VPBROADCASTD 16(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z13, Z1, K1, Z13
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z14, Z1, K1, Z14
-	VPBROADCASTD 20(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z15, Z1, K1, Z15
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z16, Z1, K1, Z16
-	VPBROADCASTD 24(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z17, Z1, K1, Z17
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z18, Z1, K1, Z18
-	VPBROADCASTD 28(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z19, Z1, K1, Z19
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z20, Z1, K1, Z20
-	VPBROADCASTD 32(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z21, Z1, K1, Z21
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z22, Z1, K1, Z22
-	VPBROADCASTD 36(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z23, Z1, K1, Z23
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z24, Z1, K1, Z24
-	VPBROADCASTD 40(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z25, Z1, K1, Z25
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z26, Z1, K1, Z26
-	VPBROADCASTD 44(R9), Z29
-	VPCMPGTD     Z3, Z29, K1
-	VBLENDMPS    Z27, Z1, K1, Z27
-	VMOVUPS      448(DI), Z30
-	VPCMPGTD     Z30, Z29, K1
-	VBLENDMPS    Z28, Z1, K1, Z28
-	IMUL3Q       $+13056, R8, R9
+part6_end:
+	VMULPS  Z0, Z5, Z5
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	VMULPS  Z0, Z25, Z25
+	VMULPS  Z0, Z26, Z26
+	VMULPS  Z0, Z27, Z27
+	VMULPS  Z0, Z28, Z28
+	IMUL3Q  $+13056, DX, R8
+	MOVQ    1432(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 1088(R8)
+	VMOVUPS Z8, 1152(R8)
+	VMOVUPS Z9, 2176(R8)
+	VMOVUPS Z10, 2240(R8)
+	VMOVUPS Z11, 3264(R8)
+	VMOVUPS Z12, 3328(R8)
+	VMOVUPS Z13, 4352(R8)
+	VMOVUPS Z14, 4416(R8)
+	VMOVUPS Z15, 5440(R8)
+	VMOVUPS Z16, 5504(R8)
+	VMOVUPS Z17, 6528(R8)
+	VMOVUPS Z18, 6592(R8)
+	VMOVUPS Z19, 7616(R8)
+	VMOVUPS Z20, 7680(R8)
+	VMOVUPS Z21, 8704(R8)
+	VMOVUPS Z22, 8768(R8)
+	VMOVUPS Z23, 9792(R8)
+	VMOVUPS Z24, 9856(R8)
+	VMOVUPS Z25, 10880(R8)
+	VMOVUPS Z26, 10944(R8)
+	VMOVUPS Z27, 11968(R8)
+	VMOVUPS Z28, 12032(R8)
+	ADDQ    $+1, DX
+	MOVQ    1472(DI), R8
+	CMPQ    DX, R8
+	JLT     query5
+
+query5_end:
+	MOVQ 1416(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 1416(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         1424(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z5
+	VPADDD       256(DI), Z5, Z6
+	VPADDD       320(DI), Z5, Z5
+	MOVQ         1336(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         1424(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         1328(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         $+0, R8
+	MOVQ         1408(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, R8, R9
 	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z5, (R9)
-	VMOVUPS      Z6, 64(R9)
-	VMOVUPS      Z7, 1088(R9)
-	VMOVUPS      Z8, 1152(R9)
-	VMOVUPS      Z9, 2176(R9)
-	VMOVUPS      Z10, 2240(R9)
-	VMOVUPS      Z11, 3264(R9)
-	VMOVUPS      Z12, 3328(R9)
-	VMOVUPS      Z13, 4352(R9)
-	VMOVUPS      Z14, 4416(R9)
-	VMOVUPS      Z15, 5440(R9)
-	VMOVUPS      Z16, 5504(R9)
-	VMOVUPS      Z17, 6528(R9)
-	VMOVUPS      Z18, 6592(R9)
-	VMOVUPS      Z19, 7616(R9)
-	VMOVUPS      Z20, 7680(R9)
-	VMOVUPS      Z21, 8704(R9)
-	VMOVUPS      Z22, 8768(R9)
-	VMOVUPS      Z23, 9792(R9)
-	VMOVUPS      Z24, 9856(R9)
-	VMOVUPS      Z25, 10880(R9)
-	VMOVUPS      Z26, 10944(R9)
-	VMOVUPS      Z27, 11968(R9)
-	VMOVUPS      Z28, 12032(R9)
-	ADDQ         $+1, R8
-	MOVQ         568(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-
-query2_end:
-	MOVQ 544(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 544(DI)
-	CMPQ DX, CX
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X2, X2, X2
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, DX
-	MOVQ         512(DI), SI
-	CMPQ         SI, $+1
-	JLT          softmax5_end
-
-softmax5:
-	IMUL3Q  $+1088, DX, SI
-	MOVQ    536(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVAPS Z1, Z21
-	VMOVAPS Z1, Z22
-	MOVQ    $+0, R8
-	CMPQ    CX, $+1
-	JLT     chunk6_end
-
-chunk6:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS (R9), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R9), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, R8
-	CMPQ    R8, CX
-	JLT     chunk6
-
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z2, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z3, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z2, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z3, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z2, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, R8
-	CMPQ       CX, $+1
-	JLT        chunk7_end
-
-chunk7:
-	IMUL3Q      $+128, R8, R9
-	LEAQ        (SI)(R9*1), R9
-	VMOVUPS     (R9), Z24
-	VMOVUPS     64(R9), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z4, Z26
-	VMAXPS      Z25, Z4, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z2, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z2, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R9)
-	VMOVUPS     Z25, 64(R9)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, R8
-	CMPQ        R8, CX
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, DX, SI
-	LEAQ       (BX)(SI*1), SI
-	VMOVSS     X21, 2048(SI)
-	VMOVSS     X22, 2052(SI)
-	ADDQ       $+1, DX
-	MOVQ       512(DI), SI
-	CMPQ       DX, SI
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_q8_0_avx512_16x1p2: key: lanes(16); lane: lanes(16); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	MOVQ         32(DI), BX
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x427c0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3c820821, AX
-	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x4b3fffc1, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x69800000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x40000000, AX
-	VPBROADCASTD AX, Z9
-	MOVQ         80(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 312(DI)
-	MOVQ         $+0, DX
-	MOVQ         312(DI), SI
-	CMPQ         SI, $+1
-	JLT          rounding1_end
-
-rounding1:
-	IMUL3Q $+2112, DX, SI
-	LEAQ   (BX)(SI*1), SI
-	IMUL3Q $+40, DX, R8
-	MOVQ   320(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    run2_end
-
-run2:
-	IMUL3Q      $+128, R9, R10
-	LEAQ        (SI)(R10*1), R10
-	VMOVUPS     (R10), Z10
-	VMOVUPS     64(R10), Z11
-	VPANDD      Z1, Z10, Z12
-	VPANDD      Z1, Z11, Z13
-	VPMAXSD     Z2, Z12, Z12
-	VPMAXSD     Z2, Z13, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0x4e, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0xb1, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0x4e, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VDIVPS      Z12, Z3, Z13
-	VMULPS      Z4, Z12, Z12
-	IMUL3Q      $+1920, R9, R10
-	LEAQ        (R8)(R10*1), R10
-	VMOVSS      X12, 32(R10)
-	VMOVAPS     Z5, Z12
-	VFMADD231PS Z13, Z10, Z12
-	VFMADD213PS Z5, Z11, Z13
-	VMAXPS      Z6, Z12, Z10
-	VMAXPS      Z6, Z13, Z11
-	VPMOVDB     Z10, (R10)
-	VPMOVDB     Z11, 16(R10)
-	VPADDD      Z11, Z10, Z12
-	VPADDD      Z7, Z12, Z13
-	VSHUFI32X4  $0x4e, Z13, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPADDD      Z7, Z12, Z14
-	VSHUFI32X4  $0xb1, Z14, Z14, Z14
-	VPADDD      Z14, Z12, Z12
-	VPADDD      Z7, Z12, Z15
-	VPSHUFD     $0x4e, Z15, Z15
-	VPADDD      Z15, Z12, Z12
-	VPADDD      Z7, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z12
-	VPMULLD     Z8, Z10, Z10
-	VPMULLD     Z8, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z13, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z14, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z15, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z12, Z11
-	VPADDD      Z11, Z10, Z10
-	VPADDD      Z9, Z10, Z10
-	VMOVSS      X10, 36(R10)
-	ADDQ        $+1, R9
-	CMPQ        R9, CX
-	JLT         run2
-
-run2_end:
-	ADDQ $+1, DX
-	MOVQ 312(DI), SI
-	CMPQ DX, SI
-	JLT  rounding1
-
-rounding1_end:
-	VPBROADCASTD 96(DI), Z2
-	VPADDD       Z0, Z2, Z2
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), DX
-	ADDQ         DX, BX
-	VPBROADCASTD BX, Z3
-	VPADDD       Z0, Z3, Z0
-	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z4
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), BX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         72(DI), DX
-	MOVQ         DX, 288(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 280(DI)
-	MOVQ         288(DI), DX
-	CMPQ         DX, $+1
-	JLT          page3_end
-
-page3:
-	MOVQ         280(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z8
-	VPADDD       Z8, Z2, Z9
-	VPADDD       Z8, Z0, Z8
-	MOVQ         280(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        CX, DX
-	IMUL3Q       $+1088, DX, DX
-	MOVQ         264(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 304(DI)
-	MOVQ         280(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         256(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 296(DI)
-	MOVQ         $+0, DX
-
-key4:
-	IMUL3Q       $+16, DX, SI
-	VPBROADCASTD SI, Z10
-	VPADDD       Z10, Z9, Z11
-	VPADDD       Z10, Z8, Z10
-	IMUL3Q       $+64, DX, SI
-	MOVQ         304(DI), R8
-	ADDQ         SI, R8
-	IMUL3Q       $+32, DX, R9
-	MOVQ         304(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         296(DI), R10
-	LEAQ         (R10)(SI*1), SI
+	IMUL3Q       $+4, R8, R10
+	MOVQ         1376(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z7
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (DX)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
 	MOVQ         $+0, R10
-	MOVQ         312(DI), R11
 	CMPQ         R11, $+1
-	JLT          query5_end
+	JLT          key9_end
 
-query5:
-	IMUL3Q $+40, R10, R11
-	MOVQ   320(DI), R12
-	LEAQ   (R12)(R11*1), R11
-	VPXORD X12, X12, X12
-	MOVQ   $+0, R12
-	CMPQ   CX, $+1
-	JLT    part6_end
-
-part6:
-	IMUL3Q       $+1088, R12, R13
-	LEAQ         (R8)(R13*1), R14
-	PREFETCHT0   2048(R14)
-	VPXORD       (R14), Z3, Z13
-	IMUL3Q       $+1920, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z14
-	VPMADDUBSW   Z14, Z13, Z13
-	VPMADDWD     Z4, Z13, Z13
-	VPADDD.BCST  36(R15), Z13, Z13
-	PREFETCHT0   2176(R14)
-	VPXORD       128(R14), Z3, Z14
-	VPBROADCASTD 4(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2304(R14)
-	VPXORD       256(R14), Z3, Z14
-	VPBROADCASTD 8(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2432(R14)
-	VPXORD       384(R14), Z3, Z14
-	VPBROADCASTD 12(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2560(R14)
-	VPXORD       512(R14), Z3, Z14
-	VPBROADCASTD 16(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2688(R14)
-	VPXORD       640(R14), Z3, Z14
-	VPBROADCASTD 20(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2816(R14)
-	VPXORD       768(R14), Z3, Z14
-	VPBROADCASTD 24(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	PREFETCHT0   2944(R14)
-	VPXORD       896(R14), Z3, Z14
-	VPBROADCASTD 28(R15), Z15
-	VPMADDUBSW   Z15, Z14, Z14
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD       Z14, Z13, Z13
-	VCVTDQ2PS    Z13, Z13
-	VMULPS.BCST  32(R15), Z13, Z13
-	LEAQ         (R9)(R13*1), R13
-	VCVTPH2PS    1024(R13), Z14
-	VFMADD231PS  Z14, Z13, Z12
-	PREFETCHT0   3072(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
-	JLT          part6
-
-part6_end:
-	VMULPS       Z6, Z12, Z12
-	IMUL3Q       $+4, R10, R11
-	LEAQ         (BX)(R11*1), R11
-	VPBROADCASTD (R11), Z13
-	VPCMPGTD     Z10, Z13, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z13, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	IMUL3Q       $+1088, R10, R11
-	LEAQ         (SI)(R11*1), R11
-	VMOVUPS      Z12, (R11)
+key9:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z10
+	VPADDD       Z10, Z6, Z11
+	VPADDD       512(DI), Z11, Z12
+	VPADDD       Z10, Z5, Z10
+	VPADDD       512(DI), Z10, Z13
+	VMOVUPS      1152(DI), Z14
+	VPCMPGTD     Z13, Z7, K1
+	VBLENDMPS    Z14, Z9, K1, Z9
+	VMOVUPS      1152(DI), Z13
+	VPCMPGTD     Z12, Z7, K1
+	VBLENDMPS    Z9, Z13, K1, Z9
+	VMOVUPS      1152(DI), Z12
+	VPCMPGTD     Z10, Z7, K1
+	VBLENDMPS    Z12, Z8, K1, Z8
+	VMOVUPS      1152(DI), Z10
+	VPCMPGTD     Z11, Z7, K1
+	VBLENDMPS    Z8, Z10, K1, Z8
+	VMOVUPS      Z8, (R12)
+	VMOVUPS      Z9, 64(R12)
 	ADDQ         $+1, R10
-	MOVQ         312(DI), R11
 	CMPQ         R10, R11
-	JLT          query5
+	JLT          key9
 
-query5_end:
-	ADDQ $+1, DX
-	CMPQ DX, $+2
-	JLT  key4
-	MOVQ 280(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 280(DI)
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  page3
+key9_end:
+	ADDQ $+1, R8
+	MOVQ 1408(DI), R9
+	CMPQ R8, R9
+	JLT  edge8
 
-page3_end:
-	VPXORD       X0, X0, X0
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         312(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 1408(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
 
-softmax7:
+softmax10:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    288(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
+	VMOVUPS 1152(DI), Z5
+	VMOVUPS 1152(DI), Z6
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk11_end
 
-chunk8:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    288(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
+chunk11:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS (R9), Z7
+	VMAXPS  Z5, Z7, Z5
+	VMOVUPS 64(R9), Z7
+	VMAXPS  Z6, Z7, Z6
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk11
 
-chunk8_end:
-	VPANDD     Z1, Z21, Z23
-	VPANDD     Z1, Z22, Z24
-	VPXORD     Z1, Z21, Z25
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z1, K1, Z21
-	VPXORD     Z1, Z22, Z23
-	VPCMPGTD   Z22, Z0, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z1, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z1, Z21, Z22
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       288(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
+chunk11_end:
+	VPANDD     Z2, Z5, Z7
+	VPANDD     Z2, Z6, Z8
+	VPXORD     Z2, Z5, Z9
+	VPCMPGTD   Z5, Z1, K1
+	VBLENDMPS  Z9, Z5, K1, Z5
+	VMOVUPS    576(DI), Z9
+	VPCMPGTD   Z7, Z9, K1
+	VBLENDMPS  Z5, Z2, K1, Z5
+	VPXORD     Z2, Z6, Z7
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VMOVUPS    576(DI), Z7
+	VPCMPGTD   Z8, Z7, K1
+	VBLENDMPS  Z6, Z2, K1, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPXORD     Z2, Z5, Z6
+	VPCMPGTD   Z5, Z1, K1
+	VBLENDMPS  Z6, Z5, K1, Z5
+	VPXORD     X6, X6, X6
+	VPXORD     X7, X7, X7
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk12_end
 
-chunk9:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z4, Z26
-	VMINPS      Z27, Z4, Z27
-	VMOVAPS     Z5, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z5, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z5, Z28, Z30
-	VSUBPS      Z5, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z0, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z0, Z27, K1, Z27
-	VPANDD      Z1, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z1, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        288(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
+chunk12:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     64(R9), Z9
+	VSUBPS      Z5, Z8, Z8
+	VSUBPS      Z5, Z9, Z9
+	VADDPS      1216(DI), Z8, Z10
+	VADDPS      1216(DI), Z9, Z11
+	VSUBPS      1216(DI), Z10, Z12
+	VSUBPS      1216(DI), Z11, Z13
+	VSUBPS      Z12, Z8, Z12
+	VSUBPS      Z13, Z9, Z13
+	VMOVUPS     768(DI), Z14
+	VFMADD231PS 704(DI), Z12, Z14
+	VMOVUPS     768(DI), Z15
+	VFMADD231PS 704(DI), Z13, Z15
+	VFMADD213PS 832(DI), Z12, Z14
+	VFMADD213PS 832(DI), Z13, Z15
+	VFMADD213PS 896(DI), Z12, Z14
+	VFMADD213PS 896(DI), Z13, Z15
+	VFMADD213PS 960(DI), Z12, Z14
+	VFMADD213PS 1024(DI), Z12, Z14
+	VFMADD213PS 960(DI), Z13, Z15
+	VFMADD213PS 1024(DI), Z13, Z15
+	VPSLLD      $0x17, Z10, Z10
+	VPSLLD      $0x17, Z11, Z11
+	VMOVUPS     1088(DI), Z12
+	VCMPPS      $0x11, Z12, Z8, K1
+	VBLENDMPS   Z1, Z10, K1, Z8
+	VMULPS      Z8, Z14, Z8
+	VMOVUPS     1088(DI), Z10
+	VCMPPS      $0x11, Z10, Z9, K1
+	VBLENDMPS   Z1, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     Z8, (R9)
+	VMOVUPS     Z9, 64(R9)
+	VADDPS      Z8, Z6, Z6
+	VADDPS      Z9, Z7, Z7
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk12
 
-chunk9_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       312(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
+chunk12_end:
+	VADDPS       Z7, Z6, Z6
+	VSHUFI32X4   $0x4e, Z6, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VSHUFI32X4   $0xb1, Z6, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VPSHUFD      $0x4e, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VPSHUFD      $0xb1, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         1400(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z7
+	VMAXPS       Z5, Z7, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       1216(DI), Z7, Z9
+	VSUBPS       1216(DI), Z9, Z10
+	VSUBPS       Z10, Z7, Z10
+	VMOVUPS      768(DI), Z11
+	VFMADD231PS  704(DI), Z10, Z11
+	VFMADD213PS  832(DI), Z10, Z11
+	VFMADD213PS  896(DI), Z10, Z11
+	VFMADD213PS  960(DI), Z10, Z11
+	VFMADD213PS  1024(DI), Z10, Z11
+	VPSLLD       $0x17, Z9, Z9
+	VMOVUPS      1088(DI), Z10
+	VCMPPS       $0x11, Z10, Z7, K1
+	VBLENDMPS    Z1, Z9, K1, Z7
+	VMULPS       Z7, Z11, Z7
+	VSUBPS       Z8, Z5, Z5
+	VADDPS       1216(DI), Z5, Z9
+	VSUBPS       1216(DI), Z9, Z10
+	VSUBPS       Z10, Z5, Z10
+	VMOVUPS      768(DI), Z11
+	VFMADD231PS  704(DI), Z10, Z11
+	VFMADD213PS  832(DI), Z10, Z11
+	VFMADD213PS  896(DI), Z10, Z11
+	VFMADD213PS  960(DI), Z10, Z11
+	VFMADD213PS  1024(DI), Z10, Z11
+	VPSLLD       $0x17, Z9, Z9
+	VMOVUPS      1088(DI), Z10
+	VCMPPS       $0x11, Z10, Z5, K1
+	VBLENDMPS    Z1, Z9, K1, Z5
+	VMULPS       Z5, Z11, Z5
+	VMOVSS       X8, 2048(R8)
+	VPBROADCASTD 2052(R8), Z8
+	VMULPS       Z7, Z8, Z8
+	VFMADD231PS  Z5, Z6, Z8
+	VMOVSS       X8, 2052(R8)
+	VMOVSS       X7, 1024(DX)
+	VMOVSS       X5, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         1408(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
 
-softmax7_end:
-	VZEROUPPER
-	RET
+softmax10_end:
+	MOVQ $+0, CX
+	CMPQ BX, $+1
+	JLT  run13_end
 
-// attend_q8_0_avx512_16x2p2: key: lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	MOVQ         32(DI), BX
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x427c0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3c820821, AX
-	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x4b3fffc1, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x69800000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x40000000, AX
-	VPBROADCASTD AX, Z9
-	MOVQ         80(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         $+0, DX
-	MOVQ         256(DI), SI
-	CMPQ         SI, $+1
-	JLT          rounding1_end
+run13:
+	IMUL3Q  $+128, CX, DX
+	LEAQ    (SI)(DX*1), DX
+	IMUL3Q  $+4, CX, R8
+	MOVQ    1448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	MOVLQSX (R8), R8
+	IMUL3Q  $+1152, R8, R8
+	MOVQ    1392(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1024(R8), Z5
+	VMOVUPS 1088(R8), Z6
+	IMUL3Q  $+1920, CX, R9
+	MOVQ    1440(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVQ    $+0, R10
+	MOVQ    1408(DI), R11
+	CMPQ    R11, $+1
+	JLT     rounding14_end
 
-rounding1:
-	IMUL3Q $+2112, DX, SI
-	LEAQ   (BX)(SI*1), SI
-	IMUL3Q $+40, DX, R8
-	MOVQ   320(DI), R9
+rounding14:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z2, Z7, Z7
+	VPANDD     Z2, Z8, Z8
+	VPMAXSD    640(DI), Z7, Z7
+	VPMAXSD    640(DI), Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VMOVUPS    384(DI), Z8
+	VDIVPS     Z7, Z8, Z8
+	VMULPS     448(DI), Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
+
+column15:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (R11)(R14*1), R15
+	LEAQ        (R8)(R14*1), R14
+	VMOVUPS     1024(R14), Z7
+	VMULPS      (R15), Z7, Z7
+	VFMADD213PS Z3, Z8, Z7
+	VMAXPS      Z3, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         column15
+	ADDQ        $+1, R10
+	MOVQ        1408(DI), R11
+	CMPQ        R10, R11
+	JLT         rounding14
+
+rounding14_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  run13
+
+run13_end:
+	MOVQ $+0, CX
+	MOVQ 1464(DI), DX
+	CMPQ DX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   CX, DX
+	SHRQ   $0x01, DX
+	MOVQ   1384(DI), R8
+	IMULQ  R8, DX
+	IMUL3Q $+1152, DX, DX
+	MOVQ   1392(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   CX, R8
+	ANDQ   $+1, R8
+	IMUL3Q $+64, R8, R8
+	ADDQ   R8, DX
+	IMUL3Q $+64, CX, R8
+	MOVQ   1400(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    run2_end
+	MOVQ   1472(DI), R10
+	CMPQ   R10, $+1
+	JLT    query17_end
 
-run2:
-	IMUL3Q      $+128, R9, R10
-	LEAQ        (SI)(R10*1), R10
-	VMOVUPS     (R10), Z10
-	VMOVUPS     64(R10), Z11
-	VPANDD      Z1, Z10, Z12
-	VPANDD      Z1, Z11, Z13
-	VPMAXSD     Z2, Z12, Z12
-	VPMAXSD     Z2, Z13, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0x4e, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0xb1, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0x4e, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VDIVPS      Z12, Z3, Z13
-	VMULPS      Z4, Z12, Z12
-	IMUL3Q      $+1920, R9, R10
-	LEAQ        (R8)(R10*1), R10
-	VMOVSS      X12, 32(R10)
-	VMOVAPS     Z5, Z12
-	VFMADD231PS Z13, Z10, Z12
-	VFMADD213PS Z5, Z11, Z13
-	VMAXPS      Z6, Z12, Z10
-	VMAXPS      Z6, Z13, Z11
-	VPMOVDB     Z10, (R10)
-	VPMOVDB     Z11, 16(R10)
-	VPADDD      Z11, Z10, Z12
-	VPADDD      Z7, Z12, Z13
-	VSHUFI32X4  $0x4e, Z13, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPADDD      Z7, Z12, Z14
-	VSHUFI32X4  $0xb1, Z14, Z14, Z14
-	VPADDD      Z14, Z12, Z12
-	VPADDD      Z7, Z12, Z15
-	VPSHUFD     $0x4e, Z15, Z15
-	VPADDD      Z15, Z12, Z12
-	VPADDD      Z7, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z12
-	VPMULLD     Z8, Z10, Z10
-	VPMULLD     Z8, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z13, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z14, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z15, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z12, Z11
-	VPADDD      Z11, Z10, Z10
-	VPADDD      Z9, Z10, Z10
-	VMOVSS      X10, 36(R10)
-	ADDQ        $+1, R9
-	CMPQ        R9, CX
-	JLT         run2
-
-run2_end:
-	ADDQ $+1, DX
-	MOVQ 256(DI), SI
-	CMPQ DX, SI
-	JLT  rounding1
-
-rounding1_end:
-	VPBROADCASTD 96(DI), Z2
-	VPADDD       Z0, Z2, Z2
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), DX
-	ADDQ         DX, BX
-	VPBROADCASTD BX, Z3
-	VPADDD       Z0, Z3, Z0
-	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z4
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), BX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), DX
-	MOVQ         DX, 280(DI)
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	SHRQ         $0x01, DX
-	MOVQ         72(DI), SI
-	MOVQ         SI, 304(DI)
-	MOVQ         $+0, SI
-	MOVQ         SI, 288(DI)
-	MOVQ         304(DI), SI
-	CMPQ         SI, $+1
-	JLT          page3_end
-
-page3:
-	MOVQ         288(DI), SI
-	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z8
-	VPADDD       Z8, Z2, Z9
-	VPADDD       Z8, Z0, Z8
-	MOVQ         288(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         272(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        CX, SI
-	IMUL3Q       $+1088, SI, SI
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 312(DI)
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         280(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 296(DI)
-	MOVQ         $+0, SI
-	MOVQ         SI, 328(DI)
-
-key4:
-	MOVQ         328(DI), SI
-	IMUL3Q       $+16, SI, SI
-	VPBROADCASTD SI, Z10
-	VPADDD       Z10, Z9, Z11
-	VPADDD       Z10, Z8, Z10
-	MOVQ         328(DI), SI
-	IMUL3Q       $+64, SI, SI
-	MOVQ         312(DI), R8
-	ADDQ         SI, R8
-	MOVQ         328(DI), R9
-	IMUL3Q       $+32, R9, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         296(DI), R10
-	LEAQ         (R10)(SI*1), SI
-	MOVQ         $+0, R10
-	CMPQ         DX, $+1
-	JLT          query5_end
-
-query5:
-	IMUL3Q $+80, R10, R11
-	MOVQ   320(DI), R12
-	LEAQ   (R12)(R11*1), R11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	MOVQ   $+0, R12
-	CMPQ   CX, $+1
-	JLT    part6_end
-
-part6:
-	IMUL3Q       $+1088, R12, R13
-	LEAQ         (R8)(R13*1), R14
-	PREFETCHT0   2048(R14)
-	VPXORD       (R14), Z3, Z14
-	IMUL3Q       $+1920, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z15
-	VPMADDUBSW   Z15, Z14, Z15
-	VPBROADCASTD 40(R15), Z16
-	VPMADDUBSW   Z16, Z14, Z14
-	VPMADDWD     Z4, Z15, Z15
-	VPMADDWD     Z4, Z14, Z14
-	VPADDD.BCST  36(R15), Z15, Z15
-	VPADDD.BCST  76(R15), Z14, Z14
-	PREFETCHT0   2176(R14)
-	VPXORD       128(R14), Z3, Z16
-	VPBROADCASTD 4(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 44(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2304(R14)
-	VPXORD       256(R14), Z3, Z16
-	VPBROADCASTD 8(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 48(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2432(R14)
-	VPXORD       384(R14), Z3, Z16
-	VPBROADCASTD 12(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 52(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2560(R14)
-	VPXORD       512(R14), Z3, Z16
-	VPBROADCASTD 16(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 56(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2688(R14)
-	VPXORD       640(R14), Z3, Z16
-	VPBROADCASTD 20(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 60(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2816(R14)
-	VPXORD       768(R14), Z3, Z16
-	VPBROADCASTD 24(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 64(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	PREFETCHT0   2944(R14)
-	VPXORD       896(R14), Z3, Z16
-	VPBROADCASTD 28(R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 68(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPADDD       Z17, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD       Z16, Z14, Z14
-	VCVTDQ2PS    Z15, Z15
-	VCVTDQ2PS    Z14, Z14
-	VMULPS.BCST  32(R15), Z15, Z15
-	LEAQ         (R9)(R13*1), R13
-	VCVTPH2PS    1024(R13), Z16
-	VFMADD231PS  Z16, Z15, Z12
-	VMULPS.BCST  72(R15), Z14, Z14
-	VFMADD231PS  Z16, Z14, Z13
-	PREFETCHT0   3072(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
-	JLT          part6
-
-part6_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	IMUL3Q       $+8, R10, R11
-	LEAQ         (BX)(R11*1), R11
-	VPBROADCASTD (R11), Z14
-	VPCMPGTD     Z10, Z14, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPBROADCASTD 4(R11), Z15
-	VPCMPGTD     Z10, Z15, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPCMPGTD     Z11, Z14, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z11, Z15, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	IMUL3Q       $+2176, R10, R11
-	LEAQ         (SI)(R11*1), R11
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      Z13, 1088(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, DX
-	JLT          query5
-
-query5_end:
-	MOVQ 328(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 328(DI)
-	CMPQ SI, $+2
-	JLT  key4
-	MOVQ 288(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 288(DI)
-	MOVQ 304(DI), R8
-	CMPQ SI, R8
-	JLT  page3
-
-page3_end:
-	VPXORD       X0, X0, X0
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
-
-softmax7:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
-
-chunk8:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
-
-chunk8_end:
-	VPANDD     Z1, Z21, Z23
-	VPANDD     Z1, Z22, Z24
-	VPXORD     Z1, Z21, Z25
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z1, K1, Z21
-	VPXORD     Z1, Z22, Z23
-	VPCMPGTD   Z22, Z0, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z1, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z1, Z21, Z22
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
-
-chunk9:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z4, Z26
-	VMINPS      Z27, Z4, Z27
-	VMOVAPS     Z5, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z5, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z5, Z28, Z30
-	VSUBPS      Z5, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z0, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z0, Z27, K1, Z27
-	VPANDD      Z1, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z1, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
-
-chunk9_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
-
-softmax7_end:
-	VZEROUPPER
-	RET
-
-// attend_q8_0_avx512_16x3p2: key: lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	MOVQ         32(DI), BX
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x427c0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3c820821, AX
-	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x4b3fffc1, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x69800000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x40000000, AX
-	VPBROADCASTD AX, Z9
-	MOVQ         80(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 272(DI)
-	MOVQ         $+0, DX
-	MOVQ         272(DI), SI
-	CMPQ         SI, $+1
-	JLT          rounding1_end
-
-rounding1:
-	IMUL3Q $+2112, DX, SI
-	LEAQ   (BX)(SI*1), SI
-	IMUL3Q $+40, DX, R8
-	MOVQ   320(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    run2_end
-
-run2:
-	IMUL3Q      $+128, R9, R10
-	LEAQ        (SI)(R10*1), R10
-	VMOVUPS     (R10), Z10
-	VMOVUPS     64(R10), Z11
-	VPANDD      Z1, Z10, Z12
-	VPANDD      Z1, Z11, Z13
-	VPMAXSD     Z2, Z12, Z12
-	VPMAXSD     Z2, Z13, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0x4e, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0xb1, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0x4e, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VDIVPS      Z12, Z3, Z13
-	VMULPS      Z4, Z12, Z12
-	IMUL3Q      $+1920, R9, R10
-	LEAQ        (R8)(R10*1), R10
-	VMOVSS      X12, 32(R10)
-	VMOVAPS     Z5, Z12
-	VFMADD231PS Z13, Z10, Z12
-	VFMADD213PS Z5, Z11, Z13
-	VMAXPS      Z6, Z12, Z10
-	VMAXPS      Z6, Z13, Z11
-	VPMOVDB     Z10, (R10)
-	VPMOVDB     Z11, 16(R10)
-	VPADDD      Z11, Z10, Z12
-	VPADDD      Z7, Z12, Z13
-	VSHUFI32X4  $0x4e, Z13, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPADDD      Z7, Z12, Z14
-	VSHUFI32X4  $0xb1, Z14, Z14, Z14
-	VPADDD      Z14, Z12, Z12
-	VPADDD      Z7, Z12, Z15
-	VPSHUFD     $0x4e, Z15, Z15
-	VPADDD      Z15, Z12, Z12
-	VPADDD      Z7, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z12
-	VPMULLD     Z8, Z10, Z10
-	VPMULLD     Z8, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z13, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z14, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z15, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z12, Z11
-	VPADDD      Z11, Z10, Z10
-	VPADDD      Z9, Z10, Z10
-	VMOVSS      X10, 36(R10)
-	ADDQ        $+1, R9
-	CMPQ        R9, CX
-	JLT         run2
-
-run2_end:
-	ADDQ $+1, DX
-	MOVQ 272(DI), SI
-	CMPQ DX, SI
-	JLT  rounding1
-
-rounding1_end:
-	VPBROADCASTD 96(DI), Z2
-	VPADDD       Z0, Z2, Z2
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), DX
-	ADDQ         DX, BX
-	VPBROADCASTD BX, Z3
-	VPADDD       Z0, Z3, Z0
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 264(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z4
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), BX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), DX
-	MOVQ         DX, 280(DI)
-	MOVQ         272(DI), DX
-	ADDQ         $+2, DX
-	MOVQ         $+2863311531, SI
-	IMULQ        DX, SI
-	SHRQ         $0x21, SI
-	MOVQ         72(DI), DX
-	MOVQ         DX, 304(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         304(DI), DX
-	CMPQ         DX, $+1
-	JLT          page3_end
-
-page3:
-	MOVQ         288(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z8
-	VPADDD       Z8, Z2, Z9
-	VPADDD       Z8, Z0, Z8
-	MOVQ         288(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        CX, DX
-	IMUL3Q       $+1088, DX, DX
-	MOVQ         256(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 312(DI)
-	MOVQ         288(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         280(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 296(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 328(DI)
-
-key4:
-	MOVQ         328(DI), DX
-	IMUL3Q       $+16, DX, DX
-	VPBROADCASTD DX, Z10
-	VPADDD       Z10, Z9, Z11
-	VPADDD       Z10, Z8, Z10
-	MOVQ         328(DI), DX
-	IMUL3Q       $+64, DX, DX
-	MOVQ         312(DI), R8
-	ADDQ         DX, R8
-	MOVQ         328(DI), R9
-	IMUL3Q       $+32, R9, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         296(DI), R10
-	LEAQ         (R10)(DX*1), DX
-	MOVQ         $+0, R10
-	CMPQ         SI, $+1
-	JLT          query5_end
-
-query5:
-	IMUL3Q $+120, R10, R11
-	MOVQ   320(DI), R12
-	LEAQ   (R12)(R11*1), R11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	MOVQ   $+0, R12
-	CMPQ   CX, $+1
-	JLT    part6_end
-
-part6:
-	IMUL3Q       $+1088, R12, R13
-	LEAQ         (R8)(R13*1), R14
-	PREFETCHT0   2048(R14)
-	VPXORD       (R14), Z3, Z15
-	IMUL3Q       $+1920, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z16
-	VPMADDUBSW   Z16, Z15, Z16
-	VPBROADCASTD 40(R15), Z17
-	VPMADDUBSW   Z17, Z15, Z17
-	VPBROADCASTD 80(R15), Z18
-	VPMADDUBSW   Z18, Z15, Z15
-	VPMADDWD     Z4, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPMADDWD     Z4, Z15, Z15
-	VPADDD.BCST  36(R15), Z16, Z16
-	VPADDD.BCST  76(R15), Z17, Z17
-	VPADDD.BCST  116(R15), Z15, Z15
-	PREFETCHT0   2176(R14)
-	VPXORD       128(R14), Z3, Z18
-	VPBROADCASTD 4(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 44(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 84(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2304(R14)
-	VPXORD       256(R14), Z3, Z18
-	VPBROADCASTD 8(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 48(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 88(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2432(R14)
-	VPXORD       384(R14), Z3, Z18
-	VPBROADCASTD 12(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 52(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 92(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2560(R14)
-	VPXORD       512(R14), Z3, Z18
-	VPBROADCASTD 16(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 56(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 96(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2688(R14)
-	VPXORD       640(R14), Z3, Z18
-	VPBROADCASTD 20(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 60(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 100(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2816(R14)
-	VPXORD       768(R14), Z3, Z18
-	VPBROADCASTD 24(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 64(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 104(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	PREFETCHT0   2944(R14)
-	VPXORD       896(R14), Z3, Z18
-	VPBROADCASTD 28(R15), Z19
-	VPMADDUBSW   Z19, Z18, Z19
-	VPBROADCASTD 68(R15), Z20
-	VPMADDUBSW   Z20, Z18, Z20
-	VPBROADCASTD 108(R15), Z21
-	VPMADDUBSW   Z21, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPADDD       Z19, Z16, Z16
-	VPMADDWD     Z4, Z20, Z19
-	VPADDD       Z19, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPADDD       Z18, Z15, Z15
-	VCVTDQ2PS    Z16, Z16
-	VCVTDQ2PS    Z17, Z17
-	VCVTDQ2PS    Z15, Z15
-	VMULPS.BCST  32(R15), Z16, Z16
-	LEAQ         (R9)(R13*1), R13
-	VCVTPH2PS    1024(R13), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VMULPS.BCST  72(R15), Z17, Z16
-	VFMADD231PS  Z18, Z16, Z13
-	VMULPS.BCST  112(R15), Z15, Z15
-	VFMADD231PS  Z18, Z15, Z14
-	PREFETCHT0   3072(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
-	JLT          part6
-
-part6_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	IMUL3Q       $+12, R10, R11
-	LEAQ         (BX)(R11*1), R11
-	VPBROADCASTD (R11), Z15
-	VPCMPGTD     Z10, Z15, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPBROADCASTD 4(R11), Z16
-	VPCMPGTD     Z10, Z16, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 8(R11), Z17
-	VPCMPGTD     Z10, Z17, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPCMPGTD     Z11, Z15, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z11, Z16, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z11, Z17, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	IMUL3Q       $+3264, R10, R11
-	LEAQ         (DX)(R11*1), R11
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      Z13, 1088(R11)
-	VMOVUPS      Z14, 2176(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, SI
-	JLT          query5
-
-query5_end:
-	MOVQ 328(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 328(DI)
-	CMPQ DX, $+2
-	JLT  key4
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 304(DI), R8
-	CMPQ DX, R8
-	JLT  page3
-
-page3_end:
-	VPXORD       X0, X0, X0
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         272(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
-
-softmax7:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
-
-chunk8:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
-
-chunk8_end:
-	VPANDD     Z1, Z21, Z23
-	VPANDD     Z1, Z22, Z24
-	VPXORD     Z1, Z21, Z25
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z1, K1, Z21
-	VPXORD     Z1, Z22, Z23
-	VPCMPGTD   Z22, Z0, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z1, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z1, Z21, Z22
-	VPCMPGTD   Z21, Z0, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
-
-chunk9:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z4, Z26
-	VMINPS      Z27, Z4, Z27
-	VMOVAPS     Z5, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z5, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z5, Z28, Z30
-	VSUBPS      Z5, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z0, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z0, Z27, K1, Z27
-	VPANDD      Z1, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z1, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
-
-chunk9_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       272(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
-
-softmax7_end:
-	VZEROUPPER
-	RET
-
-// attend_q8_0_avx512_16x4p2: key: lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	MOVQ         32(DI), BX
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x427c0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3c820821, AX
-	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x4b3fffc1, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x69800000, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x40000000, AX
-	VPBROADCASTD AX, Z9
-	MOVQ         80(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 272(DI)
-	MOVQ         $+0, DX
-	MOVQ         272(DI), SI
-	CMPQ         SI, $+1
-	JLT          rounding1_end
-
-rounding1:
-	IMUL3Q $+2112, DX, SI
-	LEAQ   (BX)(SI*1), SI
-	IMUL3Q $+40, DX, R8
-	MOVQ   320(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    run2_end
-
-run2:
-	IMUL3Q      $+128, R9, R10
-	LEAQ        (SI)(R10*1), R10
-	VMOVUPS     (R10), Z10
-	VMOVUPS     64(R10), Z11
-	VPANDD      Z1, Z10, Z12
-	VPANDD      Z1, Z11, Z13
-	VPMAXSD     Z2, Z12, Z12
-	VPMAXSD     Z2, Z13, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0x4e, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VSHUFI32X4  $0xb1, Z12, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0x4e, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z13
-	VPMAXSD     Z13, Z12, Z12
-	VDIVPS      Z12, Z3, Z13
-	VMULPS      Z4, Z12, Z12
-	IMUL3Q      $+1920, R9, R10
-	LEAQ        (R8)(R10*1), R10
-	VMOVSS      X12, 32(R10)
-	VMOVAPS     Z5, Z12
-	VFMADD231PS Z13, Z10, Z12
-	VFMADD213PS Z5, Z11, Z13
-	VMAXPS      Z6, Z12, Z10
-	VMAXPS      Z6, Z13, Z11
-	VPMOVDB     Z10, (R10)
-	VPMOVDB     Z11, 16(R10)
-	VPADDD      Z11, Z10, Z12
-	VPADDD      Z7, Z12, Z13
-	VSHUFI32X4  $0x4e, Z13, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPADDD      Z7, Z12, Z14
-	VSHUFI32X4  $0xb1, Z14, Z14, Z14
-	VPADDD      Z14, Z12, Z12
-	VPADDD      Z7, Z12, Z15
-	VPSHUFD     $0x4e, Z15, Z15
-	VPADDD      Z15, Z12, Z12
-	VPADDD      Z7, Z12, Z12
-	VPSHUFD     $0xb1, Z12, Z12
-	VPMULLD     Z8, Z10, Z10
-	VPMULLD     Z8, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z13, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z14, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z15, Z11
-	VPADDD      Z11, Z10, Z10
-	VPMULLD     Z8, Z12, Z11
-	VPADDD      Z11, Z10, Z10
-	VPADDD      Z9, Z10, Z10
-	VMOVSS      X10, 36(R10)
-	ADDQ        $+1, R9
-	CMPQ        R9, CX
-	JLT         run2
-
-run2_end:
-	ADDQ $+1, DX
-	MOVQ 272(DI), SI
-	CMPQ DX, SI
-	JLT  rounding1
-
-rounding1_end:
-	VPBROADCASTD 96(DI), Z2
-	VPADDD       Z0, Z2, Z2
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), DX
-	ADDQ         DX, BX
-	VPBROADCASTD BX, Z3
-	VPADDD       Z0, Z3, Z0
-	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 264(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z4
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), BX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), DX
-	MOVQ         DX, 280(DI)
-	MOVQ         272(DI), DX
-	ADDQ         $+3, DX
-	SHRQ         $0x02, DX
-	MOVQ         72(DI), SI
-	MOVQ         SI, 304(DI)
-	MOVQ         $+0, SI
-	MOVQ         SI, 288(DI)
-	MOVQ         304(DI), SI
-	CMPQ         SI, $+1
-	JLT          page3_end
-
-page3:
-	MOVQ         288(DI), SI
-	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z8
-	VPADDD       Z8, Z2, Z9
-	VPADDD       Z8, Z0, Z8
-	MOVQ         288(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        CX, SI
-	IMUL3Q       $+1088, SI, SI
-	MOVQ         256(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 312(DI)
-	MOVQ         288(DI), SI
-	IMUL3Q       $+128, SI, SI
-	MOVQ         280(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 296(DI)
-	MOVQ         $+0, SI
-	MOVQ         SI, 328(DI)
-
-key4:
-	MOVQ         328(DI), SI
-	IMUL3Q       $+16, SI, SI
-	VPBROADCASTD SI, Z10
-	VPADDD       Z10, Z9, Z11
-	VPADDD       Z10, Z8, Z10
-	MOVQ         328(DI), SI
-	IMUL3Q       $+64, SI, SI
-	MOVQ         312(DI), R8
-	ADDQ         SI, R8
-	MOVQ         328(DI), R9
-	IMUL3Q       $+32, R9, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         296(DI), R10
-	LEAQ         (R10)(SI*1), SI
-	MOVQ         $+0, R10
-	CMPQ         DX, $+1
-	JLT          query5_end
-
-query5:
-	IMUL3Q $+160, R10, R11
-	MOVQ   320(DI), R12
-	LEAQ   (R12)(R11*1), R11
+query17:
+	IMUL3Q $+480, R9, R10
+	MOVQ   1440(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
-	MOVQ   $+0, R12
-	CMPQ   CX, $+1
+	VPXORD X16, X16, X16
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q           $+1920, R11, R12
+	LEAQ             (R10)(R12*1), R12
+	VPBROADCASTD     (R12), Z17
+	IMUL3Q           $+4, R11, R13
+	MOVQ             1448(DI), R14
+	LEAQ             (R14)(R13*1), R13
+	MOVLQSX          (R13), R13
+	IMUL3Q           $+1152, R13, R13
+	LEAQ             (DX)(R13*1), R13
+	VMOVUPS          (R13), Z18
+	VPMADDUBSW       Z18, Z17, Z17
+	VPBROADCASTD     40(R12), Z19
+	VPMADDUBSW       Z18, Z19, Z19
+	VPBROADCASTD     80(R12), Z20
+	VPMADDUBSW       Z18, Z20, Z20
+	VPBROADCASTD     120(R12), Z21
+	VPMADDUBSW       Z18, Z21, Z21
+	VPBROADCASTD     160(R12), Z22
+	VPMADDUBSW       Z18, Z22, Z22
+	VPBROADCASTD     200(R12), Z23
+	VPMADDUBSW       Z18, Z23, Z23
+	VPBROADCASTD     240(R12), Z24
+	VPMADDUBSW       Z18, Z24, Z24
+	VPBROADCASTD     280(R12), Z25
+	VPMADDUBSW       Z18, Z25, Z25
+	VPBROADCASTD     320(R12), Z26
+	VPMADDUBSW       Z18, Z26, Z26
+	VPBROADCASTD     360(R12), Z27
+	VPMADDUBSW       Z18, Z27, Z27
+	VPBROADCASTD     400(R12), Z28
+	VPMADDUBSW       Z18, Z28, Z28
+	VPBROADCASTD     440(R12), Z29
+	VPMADDUBSW       Z18, Z29, Z18
+	VPMADDWD         Z4, Z17, Z17
+	VPMADDWD         Z4, Z19, Z19
+	VPMADDWD         Z4, Z20, Z20
+	VPMADDWD         Z4, Z21, Z21
+	VPMADDWD         Z4, Z22, Z22
+	VPMADDWD         Z4, Z23, Z23
+	VPMADDWD         Z4, Z24, Z24
+	VPMADDWD         Z4, Z25, Z25
+	VPMADDWD         Z4, Z26, Z26
+	VPMADDWD         Z4, Z27, Z27
+	VPMADDWD         Z4, Z28, Z28
+	VPMADDWD         Z4, Z18, Z18
+	VPBROADCASTD     4(R12), Z29
+	VMOVUPS          128(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     44(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     84(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     124(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     164(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     204(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     244(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     284(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     324(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     364(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     404(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     444(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     8(R12), Z29
+	VMOVUPS          256(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     48(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     88(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     128(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     168(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     208(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     248(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     288(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     328(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     368(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     408(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     448(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     12(R12), Z29
+	VMOVUPS          384(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     52(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     92(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     132(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     172(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     212(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     252(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     292(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     332(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     372(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     412(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     452(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     16(R12), Z29
+	VMOVUPS          512(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     56(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     96(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     136(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     176(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     216(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     256(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     296(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     336(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     376(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     416(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     456(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     20(R12), Z29
+	VMOVUPS          640(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     60(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     100(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     140(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     180(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     220(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     260(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     300(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     340(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     380(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     420(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     460(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     24(R12), Z29
+	VMOVUPS          768(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     64(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     104(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     144(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     184(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     224(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     264(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     304(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     344(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     384(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     424(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     464(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VPBROADCASTD     28(R12), Z29
+	VMOVUPS          896(R13), Z30
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z17, Z17
+	VPBROADCASTD     68(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z19, Z19
+	VPBROADCASTD     108(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z20, Z20
+	VPBROADCASTD     148(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z21, Z21
+	VPBROADCASTD     188(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z22, Z22
+	VPBROADCASTD     228(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z23, Z23
+	VPBROADCASTD     268(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z24, Z24
+	VPBROADCASTD     308(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z25, Z25
+	VPBROADCASTD     348(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z26, Z26
+	VPBROADCASTD     388(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z27, Z27
+	VPBROADCASTD     428(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z28, Z28
+	VPBROADCASTD     468(R12), Z29
+	VPMADDUBSW       Z30, Z29, Z29
+	VPMADDWD         Z4, Z29, Z29
+	VPADDD           Z29, Z18, Z18
+	VCVTDQ2PS        Z17, Z17
+	VFMADD231PS.BCST 32(R12), Z17, Z5
+	VCVTDQ2PS        Z19, Z17
+	VFMADD231PS.BCST 72(R12), Z17, Z6
+	VCVTDQ2PS        Z20, Z17
+	VFMADD231PS.BCST 112(R12), Z17, Z7
+	VCVTDQ2PS        Z21, Z17
+	VFMADD231PS.BCST 152(R12), Z17, Z8
+	VCVTDQ2PS        Z22, Z17
+	VFMADD231PS.BCST 192(R12), Z17, Z9
+	VCVTDQ2PS        Z23, Z17
+	VFMADD231PS.BCST 232(R12), Z17, Z10
+	VCVTDQ2PS        Z24, Z17
+	VFMADD231PS.BCST 272(R12), Z17, Z11
+	VCVTDQ2PS        Z25, Z17
+	VFMADD231PS.BCST 312(R12), Z17, Z12
+	VCVTDQ2PS        Z26, Z17
+	VFMADD231PS.BCST 352(R12), Z17, Z13
+	VCVTDQ2PS        Z27, Z17
+	VFMADD231PS.BCST 392(R12), Z17, Z14
+	VCVTDQ2PS        Z28, Z17
+	VFMADD231PS.BCST 432(R12), Z17, Z15
+	VCVTDQ2PS        Z18, Z17
+	VFMADD231PS.BCST 472(R12), Z17, Z16
+	ADDQ             $+1, R11
+	CMPQ             R11, BX
+	JLT              past18
+
+past18_end:
+	IMUL3Q           $+25344, R9, R10
+	LEAQ             (R8)(R10*1), R10
+	VMOVUPS          (R10), Z17
+	VMOVUPS          2112(R10), Z18
+	VMOVUPS          4224(R10), Z19
+	VMOVUPS          6336(R10), Z20
+	VMOVUPS          8448(R10), Z21
+	VMOVUPS          10560(R10), Z22
+	VMOVUPS          12672(R10), Z23
+	VMOVUPS          14784(R10), Z24
+	VMOVUPS          16896(R10), Z25
+	VMOVUPS          19008(R10), Z26
+	VMOVUPS          21120(R10), Z27
+	VMOVUPS          23232(R10), Z28
+	IMUL3Q           $+13056, R9, R11
+	LEAQ             (SI)(R11*1), R11
+	VMULPS.BCST      1024(R11), Z17, Z17
+	VFMADD231PS.BCST 1028(R11), Z5, Z17
+	VMULPS.BCST      2112(R11), Z18, Z5
+	VFMADD231PS.BCST 2116(R11), Z6, Z5
+	VMULPS.BCST      3200(R11), Z19, Z6
+	VFMADD231PS.BCST 3204(R11), Z7, Z6
+	VMULPS.BCST      4288(R11), Z20, Z7
+	VFMADD231PS.BCST 4292(R11), Z8, Z7
+	VMULPS.BCST      5376(R11), Z21, Z8
+	VFMADD231PS.BCST 5380(R11), Z9, Z8
+	VMULPS.BCST      6464(R11), Z22, Z9
+	VFMADD231PS.BCST 6468(R11), Z10, Z9
+	VMULPS.BCST      7552(R11), Z23, Z10
+	VFMADD231PS.BCST 7556(R11), Z11, Z10
+	VMULPS.BCST      8640(R11), Z24, Z11
+	VFMADD231PS.BCST 8644(R11), Z12, Z11
+	VMULPS.BCST      9728(R11), Z25, Z12
+	VFMADD231PS.BCST 9732(R11), Z13, Z12
+	VMULPS.BCST      10816(R11), Z26, Z13
+	VFMADD231PS.BCST 10820(R11), Z14, Z13
+	VMULPS.BCST      11904(R11), Z27, Z14
+	VFMADD231PS.BCST 11908(R11), Z15, Z14
+	VMULPS.BCST      12992(R11), Z28, Z15
+	VFMADD231PS.BCST 12996(R11), Z16, Z15
+	VMOVUPS          Z17, (R10)
+	VMOVUPS          Z5, 2112(R10)
+	VMOVUPS          Z6, 4224(R10)
+	VMOVUPS          Z7, 6336(R10)
+	VMOVUPS          Z8, 8448(R10)
+	VMOVUPS          Z9, 10560(R10)
+	VMOVUPS          Z10, 12672(R10)
+	VMOVUPS          Z11, 14784(R10)
+	VMOVUPS          Z12, 16896(R10)
+	VMOVUPS          Z13, 19008(R10)
+	VMOVUPS          Z14, 21120(R10)
+	VMOVUPS          Z15, 23232(R10)
+	ADDQ             $+1, R9
+	MOVQ             1472(DI), R10
+	CMPQ             R9, R10
+	JLT              query17
+
+query17_end:
+	ADDQ $+1, CX
+	MOVQ 1464(DI), DX
+	CMPQ CX, DX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 1360(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1360(DI)
+	MOVQ 1344(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kf16_vq4_0_avx512_32x2p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kf16_vq4_0_avx512_32x2p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	VPXORD       X3, X3, X3
+	VCVTDQ2PS    Z3, Z4
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z5
+	VCVTDQ2PS    Z5, Z5
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z7
+	VFMADD213PS  Z7, Z6, Z4
+	VFMADD213PS  Z7, Z6, Z5
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVQ         88(DI), DX
+	MOVQ         DX, 440(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 376(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 344(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 424(DI)
+	MOVQ         376(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 432(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z17
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 384(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    376(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X6, 2048(DX)
+	VMOVSS X3, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   440(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z3, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    440(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 392(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    392(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 400(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    400(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    440(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    400(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 408(DI)
+	MOVQ    $+0, DX
+	MOVQ    432(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
 	JLT    part6_end
 
 part6:
-	IMUL3Q       $+1088, R12, R13
-	LEAQ         (R8)(R13*1), R14
-	PREFETCHT0   2048(R14)
-	VPXORD       (R14), Z3, Z16
-	IMUL3Q       $+1920, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z17
-	VPMADDUBSW   Z17, Z16, Z17
-	VPBROADCASTD 40(R15), Z18
-	VPMADDUBSW   Z18, Z16, Z18
-	VPBROADCASTD 80(R15), Z19
-	VPMADDUBSW   Z19, Z16, Z19
-	VPBROADCASTD 120(R15), Z20
-	VPMADDUBSW   Z20, Z16, Z16
-	VPMADDWD     Z4, Z17, Z17
-	VPMADDWD     Z4, Z18, Z18
-	VPMADDWD     Z4, Z19, Z19
-	VPMADDWD     Z4, Z16, Z16
-	VPADDD.BCST  36(R15), Z17, Z17
-	VPADDD.BCST  76(R15), Z18, Z18
-	VPADDD.BCST  116(R15), Z19, Z19
-	VPADDD.BCST  156(R15), Z16, Z16
-	PREFETCHT0   2176(R14)
-	VPXORD       128(R14), Z3, Z20
-	VPBROADCASTD 4(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 44(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 84(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 124(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2304(R14)
-	VPXORD       256(R14), Z3, Z20
-	VPBROADCASTD 8(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 48(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 88(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 128(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2432(R14)
-	VPXORD       384(R14), Z3, Z20
-	VPBROADCASTD 12(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 52(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 92(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 132(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2560(R14)
-	VPXORD       512(R14), Z3, Z20
-	VPBROADCASTD 16(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 56(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 96(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 136(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2688(R14)
-	VPXORD       640(R14), Z3, Z20
-	VPBROADCASTD 20(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 60(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 100(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 140(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2816(R14)
-	VPXORD       768(R14), Z3, Z20
-	VPBROADCASTD 24(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 64(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 104(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 144(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	PREFETCHT0   2944(R14)
-	VPXORD       896(R14), Z3, Z20
-	VPBROADCASTD 28(R15), Z21
-	VPMADDUBSW   Z21, Z20, Z21
-	VPBROADCASTD 68(R15), Z22
-	VPMADDUBSW   Z22, Z20, Z22
-	VPBROADCASTD 108(R15), Z23
-	VPMADDUBSW   Z23, Z20, Z23
-	VPBROADCASTD 148(R15), Z24
-	VPMADDUBSW   Z24, Z20, Z20
-	VPMADDWD     Z4, Z21, Z21
-	VPADDD       Z21, Z17, Z17
-	VPMADDWD     Z4, Z22, Z21
-	VPADDD       Z21, Z18, Z18
-	VPMADDWD     Z4, Z23, Z21
-	VPADDD       Z21, Z19, Z19
-	VPMADDWD     Z4, Z20, Z20
-	VPADDD       Z20, Z16, Z16
-	VCVTDQ2PS    Z17, Z17
-	VCVTDQ2PS    Z18, Z18
-	VCVTDQ2PS    Z19, Z19
-	VCVTDQ2PS    Z16, Z16
-	VMULPS.BCST  32(R15), Z17, Z17
-	LEAQ         (R9)(R13*1), R13
-	VCVTPH2PS    1024(R13), Z20
-	VFMADD231PS  Z20, Z17, Z12
-	VMULPS.BCST  72(R15), Z18, Z17
-	VFMADD231PS  Z20, Z17, Z13
-	VMULPS.BCST  112(R15), Z19, Z17
-	VFMADD231PS  Z20, Z17, Z14
-	VMULPS.BCST  152(R15), Z16, Z16
-	VFMADD231PS  Z20, Z16, Z15
-	PREFETCHT0   3072(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z25
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z26
+	VFMADD231PS  Z26, Z25, Z21
+	VCVTPH2PS    32(R12), Z27
+	VFMADD231PS  Z26, Z27, Z22
+	VPBROADCASTD 2112(R13), Z26
+	VFMADD231PS  Z26, Z25, Z23
+	VFMADD231PS  Z26, Z27, Z24
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         440(DI), R9
+	CMPQ         R8, R9
 	JLT          part6
 
 part6_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	VMULPS       Z6, Z15, Z15
-	IMUL3Q       $+16, R10, R11
-	LEAQ         (BX)(R11*1), R11
-	VPBROADCASTD (R11), Z16
-	VPCMPGTD     Z10, Z16, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPBROADCASTD 4(R11), Z17
-	VPCMPGTD     Z10, Z17, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 8(R11), Z18
-	VPCMPGTD     Z10, Z18, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPBROADCASTD 12(R11), Z19
-	VPCMPGTD     Z10, Z19, K1
-	VBLENDMPS    Z7, Z15, K1, Z15
-	VPCMPGTD     Z11, Z16, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z11, Z17, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z11, Z18, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	VPCMPGTD     Z11, Z19, K1
-	VBLENDMPS    Z15, Z7, K1, Z15
-	IMUL3Q       $+4352, R10, R11
-	LEAQ         (SI)(R11*1), R11
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      Z13, 1088(R11)
-	VMOVUPS      Z14, 2176(R11)
-	VMOVUPS      Z15, 3264(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, DX
-	JLT          query5
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	IMUL3Q  $+2176, DX, SI
+	MOVQ    408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z21, (SI)
+	VMOVUPS Z22, 64(SI)
+	VMOVUPS Z23, 1088(SI)
+	VMOVUPS Z24, 1152(SI)
+	ADDQ    $+1, DX
+	MOVQ    432(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
 
 query5_end:
-	MOVQ 328(DI), SI
+	MOVQ 400(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 400(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         392(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z21
+	VPADDD       Z21, Z2, Z22
+	VPADDD       Z21, Z1, Z21
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         392(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         376(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         424(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z23
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z8, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z8, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z6, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z6, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z6, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z6, K1, Z24
+	VMOVUPS      Z24, (R11)
+	VMOVUPS      Z25, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
 	ADDQ $+1, SI
-	MOVQ SI, 328(DI)
-	CMPQ SI, $+2
-	JLT  key4
-	MOVQ 288(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 288(DI)
-	MOVQ 304(DI), R8
+	MOVQ 376(DI), R8
 	CMPQ SI, R8
-	JLT  page3
+	JLT  edge8
 
-page3_end:
-	VPXORD       X0, X0, X0
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         272(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 376(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
 
-softmax7:
+softmax10:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
+	MOVQ    424(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
+	VMOVAPS Z6, Z21
+	VMOVAPS Z6, Z22
 	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
+	CMPQ    BX, $+1
+	JLT     chunk11_end
 
-chunk8:
+chunk11:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS (R8), Z23
@@ -3955,23 +6967,22 @@ chunk8:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
+	CMPQ    SI, BX
+	JLT     chunk11
 
-chunk8_end:
-	VPANDD     Z1, Z21, Z23
-	VPANDD     Z1, Z22, Z24
-	VPXORD     Z1, Z21, Z25
-	VPCMPGTD   Z21, Z0, K1
+chunk11_end:
+	VPANDD     Z9, Z21, Z23
+	VPANDD     Z9, Z22, Z24
+	VPXORD     Z9, Z21, Z25
+	VPCMPGTD   Z21, Z3, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z1, K1, Z21
-	VPXORD     Z1, Z22, Z23
-	VPCMPGTD   Z22, Z0, K1
+	VPCMPGTD   Z23, Z10, K1
+	VBLENDMPS  Z21, Z9, K1, Z21
+	VPXORD     Z9, Z22, Z23
+	VPCMPGTD   Z22, Z3, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z1, K1, Z22
+	VPCMPGTD   Z24, Z10, K1
+	VBLENDMPS  Z22, Z9, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -3981,1002 +6992,2389 @@ chunk8_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z1, Z21, Z22
-	VPCMPGTD   Z21, Z0, K1
+	VPXORD     Z9, Z21, Z22
+	VPCMPGTD   Z21, Z3, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
+	CMPQ       BX, $+1
+	JLT        chunk12_end
 
-chunk9:
+chunk12:
 	IMUL3Q      $+128, SI, R8
 	LEAQ        (DX)(R8*1), R8
 	VMOVUPS     (R8), Z24
 	VMOVUPS     64(R8), Z25
 	VSUBPS      Z21, Z24, Z24
 	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z4, Z26
-	VMINPS      Z27, Z4, Z27
-	VMOVAPS     Z5, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z5, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z5, Z28, Z30
-	VSUBPS      Z5, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
+	VADDPS      Z11, Z24, Z26
+	VADDPS      Z11, Z25, Z27
+	VSUBPS      Z11, Z26, Z28
+	VSUBPS      Z11, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z13, Z30
+	VFMADD231PS Z28, Z12, Z30
+	VMOVAPS     Z13, Z31
+	VFMADD231PS Z29, Z12, Z31
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z14, Z29, Z31
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z15, Z29, Z31
+	VFMADD213PS Z16, Z28, Z30
+	VFMADD213PS Z7, Z28, Z30
+	VFMADD213PS Z16, Z29, Z31
+	VFMADD213PS Z7, Z29, Z31
 	VPSLLD      $0x17, Z26, Z26
 	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z0, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z0, Z27, K1, Z27
-	VPANDD      Z1, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z1, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
+	VCMPPS      $0x11, Z17, Z24, K1
+	VBLENDMPS   Z3, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VCMPPS      $0x11, Z17, Z25, K1
+	VBLENDMPS   Z3, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
 	VMOVUPS     Z24, (R8)
 	VMOVUPS     Z25, 64(R8)
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
+	CMPQ        SI, BX
+	JLT         chunk12
 
-chunk9_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       272(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
+chunk12_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z11, Z23, Z25
+	VSUBPS       Z11, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z26, Z12, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z7, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z17, Z23, K1
+	VBLENDMPS    Z3, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z11, Z21, Z25
+	VSUBPS       Z11, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z26, Z12, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z7, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z17, Z21, K1
+	VBLENDMPS    Z3, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(SI)
+	VPBROADCASTD 2052(SI), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(SI)
+	VMOVSS       X23, 1024(DX)
+	VMOVSS       X21, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         376(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
 
-softmax7_end:
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ CX, 392(DI)
+	MOVQ 440(DI), CX
+	CMPQ CX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   392(DI), CX
+	MOVQ   368(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   360(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   392(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   432(DI), R8
+	CMPQ   R8, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+2176, SI, R8
+	MOVQ   424(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    416(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset16:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z25
+	VPANDD       Z18, Z25, Z26
+	VPANDD       Z19, Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z20, Z4, Z26
+	VFMADD213PS  Z20, Z5, Z25
+	VPBROADCASTD 512(R14), Z27
+	VMULPS       Z27, Z26, Z26
+	VMULPS       Z27, Z25, Z25
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z27
+	VFMADD231PS  Z27, Z26, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VPBROADCASTD 1088(R13), Z27
+	VFMADD231PS  Z27, Z26, Z23
+	VFMADD231PS  Z27, Z25, Z24
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset16
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+4224, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      2112(R9), Z27
+	VMOVUPS      2176(R9), Z28
+	VPBROADCASTD 1024(R8), Z29
+	VMULPS       Z29, Z25, Z25
+	VPBROADCASTD 1028(R8), Z30
+	VFMADD231PS  Z30, Z21, Z25
+	VMULPS       Z29, Z26, Z21
+	VFMADD231PS  Z30, Z22, Z21
+	VPBROADCASTD 2112(R8), Z22
+	VMULPS       Z22, Z27, Z26
+	VPBROADCASTD 2116(R8), Z27
+	VFMADD231PS  Z27, Z23, Z26
+	VMULPS       Z22, Z28, Z22
+	VFMADD231PS  Z27, Z24, Z22
+	VMOVUPS      Z25, (R9)
+	VMOVUPS      Z21, 64(R9)
+	VMOVUPS      Z26, 2112(R9)
+	VMOVUPS      Z22, 2176(R9)
+	ADDQ         $+1, SI
+	MOVQ         432(DI), R8
+	CMPQ         SI, R8
+	JLT          query14
+
+query14_end:
+	MOVQ 392(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 392(DI)
+	MOVQ 440(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_16x12: key: lanes(16); lane: lanes(16); query: tile(12)
-TEXT ·attend_q8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
+// attend_kf16_vq4_0_avx512_32x4p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kf16_vq4_0_avx512_32x4p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
 	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
+	VMOVQ        AX, X1
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	MOVQ         32(DI), BX
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z1
-	VMOVUPS      Z1, 512(DI)
-	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0x427c0000, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x3c820821, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 760(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         760(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	VPXORD       X1, X1, X1
+	VCVTDQ2PS    Z1, Z2
+	MOVL         $0x00000001, AX
 	VPBROADCASTD AX, Z3
-	LEAQ         8192(DI), CX
-	MOVQ         CX, 1416(DI)
-	MOVL         $0x4b400000, AX
+	VCVTDQ2PS    Z3, Z3
+	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z4
-	VMOVUPS      Z4, 576(DI)
-	MOVL         $0x4b3fffc1, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x69800000, AX
+	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z5
-	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x40000000, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         80(DI), CX
-	MOVQ         64(DI), DX
-	MOVQ         DX, 1368(DI)
-	MOVQ         $+0, DX
-	MOVQ         1368(DI), SI
-	CMPQ         SI, $+1
-	JLT          rounding1_end
-
-rounding1:
-	IMUL3Q $+2112, DX, SI
-	LEAQ   (BX)(SI*1), SI
-	IMUL3Q $+40, DX, R8
-	MOVQ   1416(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    run2_end
-
-run2:
-	IMUL3Q      $+128, R9, R10
-	LEAQ        (SI)(R10*1), R10
-	VMOVUPS     (R10), Z8
-	VMOVUPS     64(R10), Z9
-	VPANDD      512(DI), Z8, Z10
-	VPANDD      512(DI), Z9, Z11
-	VPMAXSD     Z1, Z10, Z10
-	VPMAXSD     Z1, Z11, Z11
-	VPMAXSD     Z11, Z10, Z10
-	VSHUFI32X4  $0x4e, Z10, Z10, Z11
-	VPMAXSD     Z11, Z10, Z10
-	VSHUFI32X4  $0xb1, Z10, Z10, Z11
-	VPMAXSD     Z11, Z10, Z10
-	VPSHUFD     $0x4e, Z10, Z11
-	VPMAXSD     Z11, Z10, Z10
-	VPSHUFD     $0xb1, Z10, Z11
-	VPMAXSD     Z11, Z10, Z10
-	VDIVPS      Z10, Z2, Z11
-	VMULPS      Z3, Z10, Z10
-	IMUL3Q      $+1920, R9, R10
-	LEAQ        (R8)(R10*1), R10
-	VMOVSS      X10, 32(R10)
-	VMOVUPS     576(DI), Z10
-	VFMADD231PS Z11, Z8, Z10
-	VFMADD213PS 576(DI), Z9, Z11
-	VMAXPS      Z4, Z10, Z8
-	VMAXPS      Z4, Z11, Z9
-	VPMOVDB     Z8, (R10)
-	VPMOVDB     Z9, 16(R10)
-	VPADDD      Z9, Z8, Z10
-	VPADDD      Z5, Z10, Z11
-	VSHUFI32X4  $0x4e, Z11, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPADDD      Z5, Z10, Z12
-	VSHUFI32X4  $0xb1, Z12, Z12, Z12
-	VPADDD      Z12, Z10, Z10
-	VPADDD      Z5, Z10, Z13
-	VPSHUFD     $0x4e, Z13, Z13
-	VPADDD      Z13, Z10, Z10
-	VPADDD      Z5, Z10, Z10
-	VPSHUFD     $0xb1, Z10, Z10
-	VPMULLD     Z6, Z8, Z8
-	VPMULLD     Z6, Z9, Z9
-	VPADDD      Z9, Z8, Z8
-	VPMULLD     Z6, Z11, Z9
-	VPADDD      Z9, Z8, Z8
-	VPMULLD     Z6, Z12, Z9
-	VPADDD      Z9, Z8, Z8
-	VPMULLD     Z6, Z13, Z9
-	VPADDD      Z9, Z8, Z8
-	VPMULLD     Z6, Z10, Z9
-	VPADDD      Z9, Z8, Z8
-	VPADDD      Z7, Z8, Z8
-	VMOVSS      X8, 36(R10)
-	ADDQ        $+1, R9
-	CMPQ        R9, CX
-	JLT         run2
-
-run2_end:
-	ADDQ $+1, DX
-	MOVQ 1368(DI), SI
-	CMPQ DX, SI
-	JLT  rounding1
-
-rounding1_end:
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 256(DI)
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), DX
-	ADDQ         DX, BX
-	VPBROADCASTD BX, Z1
-	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 320(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 1344(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 1352(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z1
-	VPBROADCASTD 104(DI), Z2
-	VMOVUPS      Z2, 640(DI)
-	MOVQ         40(DI), BX
+	VMOVUPS      Z5, 512(DI)
+	VFMADD213PS  512(DI), Z4, Z2
+	VFMADD213PS  512(DI), Z4, Z3
+	MOVQ         48(DI), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 712(DI)
 	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 832(DI)
+	VPBROADCASTD AX, Z4
+	MOVQ         88(DI), DX
+	MOVQ         DX, 888(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 720(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 824(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 728(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 1360(DI)
-	MOVQ         1368(DI), DX
-	ADDQ         $+11, DX
-	MOVQ         $+2863311531, SI
-	IMULQ        DX, SI
-	SHRQ         $0x23, SI
-	MOVQ         72(DI), DX
-	MOVQ         DX, 1392(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 1376(DI)
-	MOVQ         1392(DI), DX
-	CMPQ         DX, $+1
-	JLT          page3_end
+	MOVQ         DX, 736(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 744(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 792(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 872(DI)
+	MOVQ         824(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 880(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 776(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 800(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 752(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 576(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 640(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         32(DI), BX
+	MOVQ         BX, 808(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 816(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z13
+	MOVQ         776(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 768(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 784(DI)
+	MOVQ         768(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
 
-page3:
-	MOVQ         1376(DI), DX
-	IMUL3Q       $+32, DX, DX
-	VPBROADCASTD DX, Z2
-	VPADDD       256(DI), Z2, Z3
-	VMOVUPS      Z3, 384(DI)
-	VPADDD       320(DI), Z2, Z2
-	VMOVUPS      Z2, 448(DI)
-	MOVQ         1376(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1352(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVLQSX      (DX), DX
-	IMULQ        CX, DX
-	IMUL3Q       $+1088, DX, DX
-	MOVQ         1344(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 1400(DI)
-	MOVQ         1376(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         1360(DI), R8
-	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 1384(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 1408(DI)
+segment1:
+	MOVQ    784(DI), BX
+	MOVQ    712(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 832(DI)
+	MOVQ    784(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    720(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    824(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
 
-key4:
-	MOVQ         1408(DI), DX
-	IMUL3Q       $+16, DX, DX
-	VPBROADCASTD DX, Z2
-	VPADDD       384(DI), Z2, Z3
-	VMOVUPS      Z3, 704(DI)
-	VPADDD       448(DI), Z2, Z2
-	VMOVUPS      Z2, 768(DI)
-	MOVQ         1408(DI), DX
-	IMUL3Q       $+64, DX, DX
-	MOVQ         1400(DI), R8
-	ADDQ         DX, R8
-	MOVQ         1408(DI), R9
-	IMUL3Q       $+32, R9, R9
-	MOVQ         1400(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         1384(DI), R10
-	LEAQ         (R10)(DX*1), DX
-	MOVQ         $+0, R10
-	CMPQ         SI, $+1
-	JLT          query5_end
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   832(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X4, 2048(DX)
+	VMOVSS X1, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   888(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    888(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    784(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    744(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 840(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    736(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 864(DI)
+	MOVQ    840(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    776(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 848(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    848(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    864(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    888(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+2048, CX, CX
+	MOVQ    728(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    848(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    872(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 856(DI)
+	MOVQ    $+0, DX
+	MOVQ    880(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
 
 query5:
-	IMUL3Q  $+480, R10, R11
-	MOVQ    1416(DI), R12
-	LEAQ    (R12)(R11*1), R11
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 896(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 960(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1024(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1088(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1152(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1216(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1280(DI)
-	VPXORD  X2, X2, X2
-	VPXORD  X3, X3, X3
-	VPXORD  X4, X4, X4
-	VPXORD  X5, X5, X5
-	VPXORD  X6, X6, X6
-	MOVQ    $+0, R12
-	CMPQ    CX, $+1
-	JLT     part6_end
+	IMUL3Q $+8448, DX, SI
+	MOVQ   792(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   888(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
 
 part6:
-	IMUL3Q       $+1088, R12, R13
-	LEAQ         (R8)(R13*1), R14
-	VPXORD       (R14), Z0, Z7
-	IMUL3Q       $+1920, R12, R15
-	LEAQ         (R11)(R15*1), R15
-	VPBROADCASTD (R15), Z8
-	VPMADDUBSW   Z8, Z7, Z8
-	VPBROADCASTD 40(R15), Z9
-	VPMADDUBSW   Z9, Z7, Z9
-	VPBROADCASTD 80(R15), Z10
-	VPMADDUBSW   Z10, Z7, Z10
-	VPBROADCASTD 120(R15), Z11
-	VPMADDUBSW   Z11, Z7, Z11
-	VPBROADCASTD 160(R15), Z12
-	VPMADDUBSW   Z12, Z7, Z12
-	VPBROADCASTD 200(R15), Z13
-	VPMADDUBSW   Z13, Z7, Z13
-	VPBROADCASTD 240(R15), Z14
-	VPMADDUBSW   Z14, Z7, Z14
-	VPBROADCASTD 280(R15), Z15
-	VPMADDUBSW   Z15, Z7, Z15
-	VPBROADCASTD 320(R15), Z16
-	VPMADDUBSW   Z16, Z7, Z16
-	VPBROADCASTD 360(R15), Z17
-	VPMADDUBSW   Z17, Z7, Z17
-	VPBROADCASTD 400(R15), Z18
-	VPMADDUBSW   Z18, Z7, Z18
-	VPBROADCASTD 440(R15), Z19
-	VPMADDUBSW   Z19, Z7, Z7
-	VPMADDWD     Z1, Z8, Z8
-	VPMADDWD     Z1, Z9, Z9
-	VPMADDWD     Z1, Z10, Z10
-	VPMADDWD     Z1, Z11, Z11
-	VPMADDWD     Z1, Z12, Z12
-	VPMADDWD     Z1, Z13, Z13
-	VPMADDWD     Z1, Z14, Z14
-	VPMADDWD     Z1, Z15, Z15
-	VPMADDWD     Z1, Z16, Z16
-	VPMADDWD     Z1, Z17, Z17
-	VPMADDWD     Z1, Z18, Z18
-	VPMADDWD     Z1, Z7, Z7
-	VPADDD.BCST  36(R15), Z8, Z8
-	VPADDD.BCST  76(R15), Z9, Z9
-	VPADDD.BCST  116(R15), Z10, Z10
-	VPADDD.BCST  156(R15), Z11, Z11
-	VPADDD.BCST  196(R15), Z12, Z12
-	VPADDD.BCST  236(R15), Z13, Z13
-	VPADDD.BCST  276(R15), Z14, Z14
-	VPADDD.BCST  316(R15), Z15, Z15
-	VPADDD.BCST  356(R15), Z16, Z16
-	VPADDD.BCST  396(R15), Z17, Z17
-	VPADDD.BCST  436(R15), Z18, Z18
-	VPADDD.BCST  476(R15), Z7, Z7
-	VPXORD       128(R14), Z0, Z19
-	VPBROADCASTD 4(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 44(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 84(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 124(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 164(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 204(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 244(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 284(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 324(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 364(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 404(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 444(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       256(R14), Z0, Z19
-	VPBROADCASTD 8(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 48(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 88(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 128(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 168(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 208(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 248(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 288(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 328(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 368(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 408(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 448(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       384(R14), Z0, Z19
-	VPBROADCASTD 12(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 52(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 92(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 132(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 172(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 212(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 252(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 292(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 332(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 372(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 412(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 452(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       512(R14), Z0, Z19
-	VPBROADCASTD 16(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 56(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 96(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 136(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 176(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 216(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 256(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 296(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 336(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 376(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 416(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 456(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       640(R14), Z0, Z19
-	VPBROADCASTD 20(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 60(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 100(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 140(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 180(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 220(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 260(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 300(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 340(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 380(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 420(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 460(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       768(R14), Z0, Z19
-	VPBROADCASTD 24(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 64(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 104(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 144(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 184(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 224(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 264(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 304(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 344(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 384(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 424(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 464(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VPXORD       896(R14), Z0, Z19
-	VPBROADCASTD 28(R15), Z20
-	VPMADDUBSW   Z20, Z19, Z20
-	VPBROADCASTD 68(R15), Z21
-	VPMADDUBSW   Z21, Z19, Z21
-	VPBROADCASTD 108(R15), Z22
-	VPMADDUBSW   Z22, Z19, Z22
-	VPBROADCASTD 148(R15), Z23
-	VPMADDUBSW   Z23, Z19, Z23
-	VPBROADCASTD 188(R15), Z24
-	VPMADDUBSW   Z24, Z19, Z24
-	VPBROADCASTD 228(R15), Z25
-	VPMADDUBSW   Z25, Z19, Z25
-	VPBROADCASTD 268(R15), Z26
-	VPMADDUBSW   Z26, Z19, Z26
-	VPBROADCASTD 308(R15), Z27
-	VPMADDUBSW   Z27, Z19, Z27
-	VPBROADCASTD 348(R15), Z28
-	VPMADDUBSW   Z28, Z19, Z28
-	VPBROADCASTD 388(R15), Z29
-	VPMADDUBSW   Z29, Z19, Z29
-	VPBROADCASTD 428(R15), Z30
-	VPMADDUBSW   Z30, Z19, Z30
-	VPBROADCASTD 468(R15), Z31
-	VPMADDUBSW   Z31, Z19, Z19
-	VPMADDWD     Z1, Z20, Z20
-	VPADDD       Z20, Z8, Z8
-	VPMADDWD     Z1, Z21, Z20
-	VPADDD       Z20, Z9, Z9
-	VPMADDWD     Z1, Z22, Z20
-	VPADDD       Z20, Z10, Z10
-	VPMADDWD     Z1, Z23, Z20
-	VPADDD       Z20, Z11, Z11
-	VPMADDWD     Z1, Z24, Z20
-	VPADDD       Z20, Z12, Z12
-	VPMADDWD     Z1, Z25, Z20
-	VPADDD       Z20, Z13, Z13
-	VPMADDWD     Z1, Z26, Z20
-	VPADDD       Z20, Z14, Z14
-	VPMADDWD     Z1, Z27, Z20
-	VPADDD       Z20, Z15, Z15
-	VPMADDWD     Z1, Z28, Z20
-	VPADDD       Z20, Z16, Z16
-	VPMADDWD     Z1, Z29, Z20
-	VPADDD       Z20, Z17, Z17
-	VPMADDWD     Z1, Z30, Z20
-	VPADDD       Z20, Z18, Z18
-	VPMADDWD     Z1, Z19, Z19
-	VPADDD       Z19, Z7, Z7
-	VCVTDQ2PS    Z8, Z8
-	VCVTDQ2PS    Z9, Z9
-	VCVTDQ2PS    Z10, Z10
-	VCVTDQ2PS    Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VCVTDQ2PS    Z13, Z13
-	VCVTDQ2PS    Z14, Z14
-	VCVTDQ2PS    Z15, Z15
-	VCVTDQ2PS    Z16, Z16
-	VCVTDQ2PS    Z17, Z17
-	VCVTDQ2PS    Z18, Z18
-	VCVTDQ2PS    Z7, Z7
-	VMULPS.BCST  32(R15), Z8, Z8
-	LEAQ         (R9)(R13*1), R13
-	VCVTPH2PS    1024(R13), Z19
-	VFMADD213PS  896(DI), Z19, Z8
-	VMOVUPS      Z8, 896(DI)
-	VMULPS.BCST  72(R15), Z9, Z8
-	VFMADD213PS  960(DI), Z19, Z8
-	VMOVUPS      Z8, 960(DI)
-	VMULPS.BCST  112(R15), Z10, Z8
-	VFMADD213PS  1024(DI), Z19, Z8
-	VMOVUPS      Z8, 1024(DI)
-	VMULPS.BCST  152(R15), Z11, Z8
-	VFMADD213PS  1088(DI), Z19, Z8
-	VMOVUPS      Z8, 1088(DI)
-	VMULPS.BCST  192(R15), Z12, Z8
-	VFMADD213PS  1152(DI), Z19, Z8
-	VMOVUPS      Z8, 1152(DI)
-	VMULPS.BCST  232(R15), Z13, Z8
-	VFMADD213PS  1216(DI), Z19, Z8
-	VMOVUPS      Z8, 1216(DI)
-	VMULPS.BCST  272(R15), Z14, Z8
-	VFMADD213PS  1280(DI), Z19, Z8
-	VMOVUPS      Z8, 1280(DI)
-	VMULPS.BCST  312(R15), Z15, Z8
-	VFMADD231PS  Z19, Z8, Z2
-	VMULPS.BCST  352(R15), Z16, Z8
-	VFMADD231PS  Z19, Z8, Z3
-	VMULPS.BCST  392(R15), Z17, Z8
-	VFMADD231PS  Z19, Z8, Z4
-	VMULPS.BCST  432(R15), Z18, Z8
-	VFMADD231PS  Z19, Z8, Z5
-	VMULPS.BCST  472(R15), Z7, Z7
-	VFMADD231PS  Z19, Z7, Z6
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
+	IMUL3Q $+2048, R8, R9
+	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+128, R8, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
+
+depth7:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	PREFETCHT0   2048(R12)
+	VCVTPH2PS    (R12), Z22
+	IMUL3Q       $+4, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z23
+	VFMADD231PS  Z23, Z22, Z14
+	VCVTPH2PS    32(R12), Z24
+	VFMADD231PS  Z23, Z24, Z15
+	VPBROADCASTD 2112(R13), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 4224(R13), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 6336(R13), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R11
+	CMPQ         R11, $+32
+	JLT          depth7
+	ADDQ         $+1, R8
+	MOVQ         888(DI), R9
+	CMPQ         R8, R9
 	JLT          part6
 
 part6_end:
-	VMOVUPS      640(DI), Z7
-	VMULPS       896(DI), Z7, Z7
-	VMOVUPS      640(DI), Z8
-	VMULPS       960(DI), Z8, Z8
-	VMOVUPS      640(DI), Z9
-	VMULPS       1024(DI), Z9, Z9
-	VMOVUPS      640(DI), Z10
-	VMULPS       1088(DI), Z10, Z10
-	VMOVUPS      640(DI), Z11
-	VMULPS       1152(DI), Z11, Z11
-	VMOVUPS      640(DI), Z12
-	VMULPS       1216(DI), Z12, Z12
-	VMOVUPS      640(DI), Z13
-	VMULPS       1280(DI), Z13, Z13
-	VMULPS       640(DI), Z2, Z2
-	VMULPS       640(DI), Z3, Z3
-	VMULPS       640(DI), Z4, Z4
-	VMULPS       640(DI), Z5, Z5
-	VMULPS       640(DI), Z6, Z6
-	IMUL3Q       $+48, R10, R11
-	LEAQ         (BX)(R11*1), R11
-	VPBROADCASTD (R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z7, K1, Z7
-	VPBROADCASTD 4(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z8, K1, Z8
-	VPBROADCASTD 8(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z9, K1, Z9
-	VPBROADCASTD 12(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z10, K1, Z10
-	VPBROADCASTD 16(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z11, K1, Z11
-	VPBROADCASTD 20(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z12, K1, Z12
-	VPBROADCASTD 24(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z13, K1, Z13
-	VPBROADCASTD 28(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z2, K1, Z2
-	VPBROADCASTD 32(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z3, K1, Z3
-	VPBROADCASTD 36(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z4, K1, Z4
-	VPBROADCASTD 40(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z5, K1, Z5
-	VPBROADCASTD 44(R11), Z14
-	VMOVUPS      768(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z16, Z6, K1, Z6
-	VPBROADCASTD (R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z7, Z16, K1, Z7
-	VPBROADCASTD 4(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z8, Z16, K1, Z8
-	VPBROADCASTD 8(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z9, Z16, K1, Z9
-	VPBROADCASTD 12(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z10, Z16, K1, Z10
-	VPBROADCASTD 16(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z11, Z16, K1, Z11
-	VPBROADCASTD 20(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z12, Z16, K1, Z12
-	VPBROADCASTD 24(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z13, Z16, K1, Z13
-	VPBROADCASTD 28(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z2, Z16, K1, Z2
-	VPBROADCASTD 32(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z3, Z16, K1, Z3
-	VPBROADCASTD 36(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z4, Z16, K1, Z4
-	VPBROADCASTD 40(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z5, Z16, K1, Z5
-	VPBROADCASTD 44(R11), Z14
-	VMOVUPS      704(DI), Z15
-	VMOVUPS      832(DI), Z16
-	VPCMPGTD     Z15, Z14, K1
-	VBLENDMPS    Z6, Z16, K1, Z6
-	IMUL3Q       $+13056, R10, R11
-	LEAQ         (DX)(R11*1), R11
-	VMOVUPS      Z7, (R11)
-	VMOVUPS      Z8, 1088(R11)
-	VMOVUPS      Z9, 2176(R11)
-	VMOVUPS      Z10, 3264(R11)
-	VMOVUPS      Z11, 4352(R11)
-	VMOVUPS      Z12, 5440(R11)
-	VMOVUPS      Z13, 6528(R11)
-	VMOVUPS      Z2, 7616(R11)
-	VMOVUPS      Z3, 8704(R11)
-	VMOVUPS      Z4, 9792(R11)
-	VMOVUPS      Z5, 10880(R11)
-	VMOVUPS      Z6, 11968(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, SI
-	JLT          query5
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+4352, DX, SI
+	MOVQ    856(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z14, (SI)
+	VMOVUPS Z15, 64(SI)
+	VMOVUPS Z16, 1088(SI)
+	VMOVUPS Z17, 1152(SI)
+	VMOVUPS Z18, 2176(SI)
+	VMOVUPS Z19, 2240(SI)
+	VMOVUPS Z20, 3264(SI)
+	VMOVUPS Z21, 3328(SI)
+	ADDQ    $+1, DX
+	MOVQ    880(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
 
 query5_end:
-	MOVQ 1408(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 1408(DI)
-	CMPQ DX, $+2
-	JLT  key4
-	MOVQ 1376(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 1376(DI)
-	MOVQ 1392(DI), R8
-	CMPQ DX, R8
-	JLT  page3
+	MOVQ 848(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 848(DI)
+	CMPQ CX, BX
+	JLT  page4
 
-page3_end:
-	VPXORD       X0, X0, X0
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z1
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z17
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         1368(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
+page4_end:
+	MOVQ         840(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z14
+	VPADDD       256(DI), Z14, Z15
+	VPADDD       320(DI), Z14, Z14
+	MOVQ         760(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         840(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         752(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         824(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge8_end
 
-softmax7:
+edge8:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         872(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         800(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z16
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z19
+	VPADDD       Z19, Z15, Z20
+	VPADDD       384(DI), Z20, Z21
+	VPADDD       Z19, Z14, Z19
+	VPADDD       384(DI), Z19, Z22
+	VPCMPGTD     Z22, Z16, K1
+	VBLENDMPS    Z4, Z18, K1, Z18
+	VPCMPGTD     Z21, Z16, K1
+	VBLENDMPS    Z18, Z4, K1, Z18
+	VPCMPGTD     Z19, Z16, K1
+	VBLENDMPS    Z4, Z17, K1, Z17
+	VPCMPGTD     Z20, Z16, K1
+	VBLENDMPS    Z17, Z4, K1, Z17
+	VMOVUPS      Z17, (R11)
+	VMOVUPS      Z18, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, SI
+	MOVQ 824(DI), R8
+	CMPQ SI, R8
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, CX
+	MOVQ 824(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax10_end
+
+softmax10:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    1360(DI), SI
+	MOVQ    872(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 832(DI), Z18
-	VMOVUPS 832(DI), Z19
+	VMOVAPS Z4, Z14
+	VMOVAPS Z4, Z15
 	MOVQ    $+0, SI
-	MOVQ    1392(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
+	CMPQ    BX, $+1
+	JLT     chunk11_end
 
-chunk8:
+chunk11:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z16
+	VMAXPS  Z14, Z16, Z14
+	VMOVUPS 64(R8), Z16
+	VMAXPS  Z15, Z16, Z15
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z5, Z14, Z16
+	VPANDD     Z5, Z15, Z17
+	VPXORD     Z5, Z14, Z18
+	VPCMPGTD   Z14, Z1, K1
+	VBLENDMPS  Z18, Z14, K1, Z14
+	VMOVUPS    448(DI), Z18
+	VPCMPGTD   Z16, Z18, K1
+	VBLENDMPS  Z14, Z5, K1, Z14
+	VPXORD     Z5, Z15, Z16
+	VPCMPGTD   Z15, Z1, K1
+	VBLENDMPS  Z16, Z15, K1, Z15
+	VMOVUPS    448(DI), Z16
+	VPCMPGTD   Z17, Z16, K1
+	VBLENDMPS  Z15, Z5, K1, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0x4e, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0xb1, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0x4e, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0xb1, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPXORD     Z5, Z14, Z15
+	VPCMPGTD   Z14, Z1, K1
+	VBLENDMPS  Z15, Z14, K1, Z14
+	VPXORD     X15, X15, X15
+	VPXORD     X16, X16, X16
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z17
+	VMOVUPS     64(R8), Z18
+	VSUBPS      Z14, Z17, Z17
+	VSUBPS      Z14, Z18, Z18
+	VADDPS      Z6, Z17, Z19
+	VADDPS      Z6, Z18, Z20
+	VSUBPS      Z6, Z19, Z21
+	VSUBPS      Z6, Z20, Z22
+	VSUBPS      Z21, Z17, Z21
+	VSUBPS      Z22, Z18, Z22
+	VMOVUPS     640(DI), Z23
+	VFMADD231PS 576(DI), Z21, Z23
+	VMOVUPS     640(DI), Z24
+	VFMADD231PS 576(DI), Z22, Z24
+	VFMADD213PS Z7, Z21, Z23
+	VFMADD213PS Z7, Z22, Z24
+	VFMADD213PS Z8, Z21, Z23
+	VFMADD213PS Z8, Z22, Z24
+	VFMADD213PS Z9, Z21, Z23
+	VFMADD213PS 512(DI), Z21, Z23
+	VFMADD213PS Z9, Z22, Z24
+	VFMADD213PS 512(DI), Z22, Z24
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VCMPPS      $0x11, Z10, Z17, K1
+	VBLENDMPS   Z1, Z19, K1, Z17
+	VMULPS      Z17, Z23, Z17
+	VCMPPS      $0x11, Z10, Z18, K1
+	VBLENDMPS   Z1, Z20, K1, Z18
+	VMULPS      Z18, Z24, Z18
+	VMOVUPS     Z17, (R8)
+	VMOVUPS     Z18, 64(R8)
+	VADDPS      Z17, Z15, Z15
+	VADDPS      Z18, Z16, Z16
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0x4e, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0xb1, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0x4e, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         832(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z16
+	VMAXPS       Z14, Z16, Z17
+	VSUBPS       Z17, Z16, Z16
+	VADDPS       Z6, Z16, Z18
+	VSUBPS       Z6, Z18, Z19
+	VSUBPS       Z19, Z16, Z19
+	VMOVUPS      640(DI), Z20
+	VFMADD231PS  576(DI), Z19, Z20
+	VFMADD213PS  Z7, Z19, Z20
+	VFMADD213PS  Z8, Z19, Z20
+	VFMADD213PS  Z9, Z19, Z20
+	VFMADD213PS  512(DI), Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBLENDMPS    Z1, Z18, K1, Z16
+	VMULPS       Z16, Z20, Z16
+	VSUBPS       Z17, Z14, Z14
+	VADDPS       Z6, Z14, Z18
+	VSUBPS       Z6, Z18, Z19
+	VSUBPS       Z19, Z14, Z19
+	VMOVUPS      640(DI), Z20
+	VFMADD231PS  576(DI), Z19, Z20
+	VFMADD213PS  Z7, Z19, Z20
+	VFMADD213PS  Z8, Z19, Z20
+	VFMADD213PS  Z9, Z19, Z20
+	VFMADD213PS  512(DI), Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z10, Z14, K1
+	VBLENDMPS    Z1, Z18, K1, Z14
+	VMULPS       Z14, Z20, Z14
+	VMOVSS       X17, 2048(SI)
+	VPBROADCASTD 2052(SI), Z17
+	VMULPS       Z16, Z17, Z17
+	VFMADD231PS  Z14, Z15, Z17
+	VMOVSS       X17, 2052(SI)
+	VMOVSS       X16, 1024(DX)
+	VMOVSS       X14, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         824(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, CX
+	MOVQ CX, 840(DI)
+	MOVQ 888(DI), CX
+	CMPQ CX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ   840(DI), CX
+	MOVQ   816(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   808(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   840(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   832(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   880(DI), R8
+	CMPQ   R8, $+1
+	JLT    query14_end
+
+query14:
+	IMUL3Q $+4352, SI, R8
+	MOVQ   872(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    864(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset16:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z22
+	VPANDD       Z11, Z22, Z23
+	VPANDD       Z12, Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VFMADD213PS  Z13, Z2, Z23
+	VFMADD213PS  Z13, Z3, Z22
+	VPBROADCASTD 512(R14), Z24
+	VMULPS       Z24, Z23, Z23
+	VMULPS       Z24, Z22, Z22
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z24
+	VFMADD231PS  Z24, Z23, Z14
+	VFMADD231PS  Z24, Z22, Z15
+	VPBROADCASTD 1088(R13), Z24
+	VFMADD231PS  Z24, Z23, Z16
+	VFMADD231PS  Z24, Z22, Z17
+	VPBROADCASTD 2176(R13), Z24
+	VFMADD231PS  Z24, Z23, Z18
+	VFMADD231PS  Z24, Z22, Z19
+	VPBROADCASTD 3264(R13), Z24
+	VFMADD231PS  Z24, Z23, Z20
+	VFMADD231PS  Z24, Z22, Z21
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset16
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past15
+
+past15_end:
+	IMUL3Q       $+8448, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z22
+	VMOVUPS      64(R9), Z23
+	VMOVUPS      2112(R9), Z24
+	VMOVUPS      2176(R9), Z25
+	VMOVUPS      4224(R9), Z26
+	VMOVUPS      4288(R9), Z27
+	VMOVUPS      6336(R9), Z28
+	VMOVUPS      6400(R9), Z29
+	VPBROADCASTD 1024(R8), Z30
+	VMULPS       Z30, Z22, Z22
+	VPBROADCASTD 1028(R8), Z31
+	VFMADD231PS  Z31, Z14, Z22
+	VMULPS       Z30, Z23, Z14
+	VFMADD231PS  Z31, Z15, Z14
+	VPBROADCASTD 2112(R8), Z15
+	VMULPS       Z15, Z24, Z23
+	VPBROADCASTD 2116(R8), Z24
+	VFMADD231PS  Z24, Z16, Z23
+	VMULPS       Z15, Z25, Z15
+	VFMADD231PS  Z24, Z17, Z15
+	VPBROADCASTD 3200(R8), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 3204(R8), Z24
+	VFMADD231PS  Z24, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z24, Z19, Z16
+	VPBROADCASTD 4288(R8), Z18
+	VMULPS       Z18, Z28, Z19
+	VPBROADCASTD 4292(R8), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z29, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R9)
+	VMOVUPS      Z14, 64(R9)
+	VMOVUPS      Z23, 2112(R9)
+	VMOVUPS      Z15, 2176(R9)
+	VMOVUPS      Z17, 4224(R9)
+	VMOVUPS      Z16, 4288(R9)
+	VMOVUPS      Z19, 6336(R9)
+	VMOVUPS      Z18, 6400(R9)
+	ADDQ         $+1, SI
+	MOVQ         880(DI), R8
+	CMPQ         SI, R8
+	JLT          query14
+
+query14_end:
+	MOVQ 840(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 840(DI)
+	MOVQ 888(DI), DX
+	CMPQ CX, DX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 784(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 784(DI)
+	MOVQ 768(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kf16_vq4_0_avx512_32x12p2: channel: lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kf16_vq4_0_avx512_32x12p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1144(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1144(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 1088(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 1096(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1024(DI)
+	VPXORD       X1, X1, X1
+	MOVQ         88(DI), DX
+	MOVQ         DX, 1248(DI)
+	IMUL3Q       $+2, DX, DX
+	MOVQ         DX, 1264(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 1104(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1208(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 1112(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 1120(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 1128(DI)
+	MOVQ         (DI), SI
+	MOVQ         SI, 1176(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 1272(DI)
+	MOVQ         1208(DI), SI
+	ADDQ         $+11, SI
+	MOVQ         $+2863311531, R8
+	IMULQ        SI, R8
+	MOVQ         R8, SI
+	SHRQ         $0x23, SI
+	MOVQ         SI, 1280(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 1160(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	VMOVUPS      Z2, 448(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 1184(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1136(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 512(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 576(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 640(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 704(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 768(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 832(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 960(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 896(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 384(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1192(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1200(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         1160(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1152(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1168(DI)
+	MOVQ         1152(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    1168(DI), BX
+	MOVQ    1096(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1232(DI)
+	MOVQ    1168(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    1104(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1208(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q  $+2112, CX, DX
+	MOVQ    1232(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1024(DI), Z5
+	VMOVSS  X5, 2048(DX)
+	VMOVSS  X1, 2052(DX)
+	MOVQ    $+0, SI
+	MOVQ    1264(DI), R8
+	CMPQ    R8, $+1
+	JLT     channel3_end
+
+channel3:
+	IMUL3Q  $+64, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	ADDQ    $+1, SI
+	MOVQ    1264(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    1168(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1128(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1224(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1120(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1256(DI)
+	MOVQ    1224(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1160(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 1288(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1216(DI)
+	MOVQ    1288(DI), BX
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    1216(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	MOVQ    1248(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+2048, BX, BX
+	MOVQ    1112(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    1216(DI), CX
+	IMUL3Q  $+128, CX, CX
+	MOVQ    1272(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1240(DI)
+	MOVQ    $+0, CX
+	MOVQ    1280(DI), DX
+	CMPQ    DX, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+25344, CX, DX
+	MOVQ   1176(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	VPXORD X25, X25, X25
+	VPXORD X26, X26, X26
+	VPXORD X27, X27, X27
+	VPXORD X28, X28, X28
+	MOVQ   $+0, SI
+	MOVQ   1248(DI), R8
+	CMPQ   R8, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q $+2048, SI, R8
+	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+128, SI, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R10
+
+depth7:
+	IMUL3Q       $+64, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	PREFETCHT0   2048(R11)
+	VCVTPH2PS    (R11), Z29
+	IMUL3Q       $+4, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VPBROADCASTD (R12), Z30
+	VFMADD231PS  Z30, Z29, Z5
+	VCVTPH2PS    32(R11), Z31
+	VFMADD231PS  Z30, Z31, Z6
+	VPBROADCASTD 2112(R12), Z30
+	VFMADD231PS  Z30, Z29, Z7
+	VFMADD231PS  Z30, Z31, Z8
+	VPBROADCASTD 4224(R12), Z30
+	VFMADD231PS  Z30, Z29, Z9
+	VFMADD231PS  Z30, Z31, Z10
+	VPBROADCASTD 6336(R12), Z30
+	VFMADD231PS  Z30, Z29, Z11
+	VFMADD231PS  Z30, Z31, Z12
+	VPBROADCASTD 8448(R12), Z30
+	VFMADD231PS  Z30, Z29, Z13
+	VFMADD231PS  Z30, Z31, Z14
+	VPBROADCASTD 10560(R12), Z30
+	VFMADD231PS  Z30, Z29, Z15
+	VFMADD231PS  Z30, Z31, Z16
+	VPBROADCASTD 12672(R12), Z30
+	VFMADD231PS  Z30, Z29, Z17
+	VFMADD231PS  Z30, Z31, Z18
+	VPBROADCASTD 14784(R12), Z30
+	VFMADD231PS  Z30, Z29, Z19
+	VFMADD231PS  Z30, Z31, Z20
+	VPBROADCASTD 16896(R12), Z30
+	VFMADD231PS  Z30, Z29, Z21
+	VFMADD231PS  Z30, Z31, Z22
+	VPBROADCASTD 19008(R12), Z30
+	VFMADD231PS  Z30, Z29, Z23
+	VFMADD231PS  Z30, Z31, Z24
+	VPBROADCASTD 21120(R12), Z30
+	VFMADD231PS  Z30, Z29, Z25
+	VFMADD231PS  Z30, Z31, Z26
+	VPBROADCASTD 23232(R12), Z30
+	VFMADD231PS  Z30, Z29, Z27
+	VFMADD231PS  Z30, Z31, Z28
+	ADDQ         $+1, R10
+	CMPQ         R10, $+32
+	JLT          depth7
+	ADDQ         $+1, SI
+	MOVQ         1248(DI), R8
+	CMPQ         SI, R8
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z5, Z5
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	VMULPS  Z0, Z25, Z25
+	VMULPS  Z0, Z26, Z26
+	VMULPS  Z0, Z27, Z27
+	VMULPS  Z0, Z28, Z28
+	IMUL3Q  $+13056, CX, DX
+	MOVQ    1240(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z5, (DX)
+	VMOVUPS Z6, 64(DX)
+	VMOVUPS Z7, 1088(DX)
+	VMOVUPS Z8, 1152(DX)
+	VMOVUPS Z9, 2176(DX)
+	VMOVUPS Z10, 2240(DX)
+	VMOVUPS Z11, 3264(DX)
+	VMOVUPS Z12, 3328(DX)
+	VMOVUPS Z13, 4352(DX)
+	VMOVUPS Z14, 4416(DX)
+	VMOVUPS Z15, 5440(DX)
+	VMOVUPS Z16, 5504(DX)
+	VMOVUPS Z17, 6528(DX)
+	VMOVUPS Z18, 6592(DX)
+	VMOVUPS Z19, 7616(DX)
+	VMOVUPS Z20, 7680(DX)
+	VMOVUPS Z21, 8704(DX)
+	VMOVUPS Z22, 8768(DX)
+	VMOVUPS Z23, 9792(DX)
+	VMOVUPS Z24, 9856(DX)
+	VMOVUPS Z25, 10880(DX)
+	VMOVUPS Z26, 10944(DX)
+	VMOVUPS Z27, 11968(DX)
+	VMOVUPS Z28, 12032(DX)
+	ADDQ    $+1, CX
+	MOVQ    1280(DI), DX
+	CMPQ    CX, DX
+	JLT     query5
+
+query5_end:
+	MOVQ 1216(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1216(DI)
+	MOVQ 1288(DI), CX
+	CMPQ BX, CX
+	JLT  page4
+
+page4_end:
+	MOVQ         1224(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z5
+	VPADDD       256(DI), Z5, Z6
+	VPADDD       320(DI), Z5, Z5
+	MOVQ         1144(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         1288(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         1224(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         1136(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         $+0, DX
+	MOVQ         1208(DI), SI
+	CMPQ         SI, $+1
+	JLT          edge8_end
+
+edge8:
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         1272(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+4, DX, R8
+	MOVQ         1184(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD (R8), Z7
+	MOVLQSX      (R8), R8
+	IMUL3Q       $-1, R8, R9
+	LEAQ         (BX)(R9*1), R9
+	LEAQ         (CX)(R8*1), R8
+	MOVQ         R9, R10
+	CMPL         R9, R8
+	CMOVLLT      R8, R10
+	MOVLQSX      R10, R10
+	MOVQ         R10, R8
+	MOVL         $0x00000000, AX
+	CMPL         R10, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R8
+	MOVLQSX      R8, R8
+	MOVQ         $+1, R9
+	MOVL         $0x00000001, AX
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
+	MOVLQSX      R9, R9
+	MOVQ         1288(DI), R8
+	IMULQ        R8, R9
+	MOVQ         $+0, R8
+	CMPQ         R9, $+1
+	JLT          key9_end
+
+key9:
+	IMUL3Q       $+128, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	IMUL3Q       $+32, R8, R11
+	VPBROADCASTD R11, Z10
+	VPADDD       Z10, Z6, Z11
+	VPADDD       448(DI), Z11, Z12
+	VPADDD       Z10, Z5, Z10
+	VPADDD       448(DI), Z10, Z13
+	VMOVUPS      1024(DI), Z14
+	VPCMPGTD     Z13, Z7, K1
+	VBLENDMPS    Z14, Z9, K1, Z9
+	VMOVUPS      1024(DI), Z13
+	VPCMPGTD     Z12, Z7, K1
+	VBLENDMPS    Z9, Z13, K1, Z9
+	VMOVUPS      1024(DI), Z12
+	VPCMPGTD     Z10, Z7, K1
+	VBLENDMPS    Z12, Z8, K1, Z8
+	VMOVUPS      1024(DI), Z10
+	VPCMPGTD     Z11, Z7, K1
+	VBLENDMPS    Z8, Z10, K1, Z8
+	VMOVUPS      Z8, (R10)
+	VMOVUPS      Z9, 64(R10)
+	ADDQ         $+1, R8
+	CMPQ         R8, R9
+	JLT          key9
+
+key9_end:
+	ADDQ $+1, DX
+	MOVQ 1208(DI), SI
+	CMPQ DX, SI
+	JLT  edge8
+
+edge8_end:
+	MOVQ $+0, BX
+	MOVQ 1208(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax10_end
+
+softmax10:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    1272(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1024(DI), Z5
+	VMOVUPS 1024(DI), Z6
+	MOVQ    $+0, DX
+	MOVQ    1288(DI), SI
+	CMPQ    SI, $+1
+	JLT     chunk11_end
+
+chunk11:
+	IMUL3Q  $+128, DX, SI
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS (SI), Z7
+	VMAXPS  Z5, Z7, Z5
+	VMOVUPS 64(SI), Z7
+	VMAXPS  Z6, Z7, Z6
+	ADDQ    $+1, DX
+	MOVQ    1288(DI), SI
+	CMPQ    DX, SI
+	JLT     chunk11
+
+chunk11_end:
+	VPANDD     Z2, Z5, Z7
+	VPANDD     Z2, Z6, Z8
+	VPXORD     Z2, Z5, Z9
+	VPCMPGTD   Z5, Z1, K1
+	VBLENDMPS  Z9, Z5, K1, Z5
+	VMOVUPS    512(DI), Z9
+	VPCMPGTD   Z7, Z9, K1
+	VBLENDMPS  Z5, Z2, K1, Z5
+	VPXORD     Z2, Z6, Z7
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VMOVUPS    512(DI), Z7
+	VPCMPGTD   Z8, Z7, K1
+	VBLENDMPS  Z6, Z2, K1, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VPMAXSD    Z6, Z5, Z5
+	VPXORD     Z2, Z5, Z6
+	VPCMPGTD   Z5, Z1, K1
+	VBLENDMPS  Z6, Z5, K1, Z5
+	VPXORD     X6, X6, X6
+	VPXORD     X7, X7, X7
+	MOVQ       $+0, DX
+	MOVQ       1288(DI), SI
+	CMPQ       SI, $+1
+	JLT        chunk12_end
+
+chunk12:
+	IMUL3Q      $+128, DX, SI
+	LEAQ        (CX)(SI*1), SI
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VSUBPS      Z5, Z8, Z8
+	VSUBPS      Z5, Z9, Z9
+	VADDPS      Z3, Z8, Z10
+	VADDPS      Z3, Z9, Z11
+	VSUBPS      Z3, Z10, Z12
+	VSUBPS      Z3, Z11, Z13
+	VSUBPS      Z12, Z8, Z12
+	VSUBPS      Z13, Z9, Z13
+	VMOVUPS     640(DI), Z14
+	VFMADD231PS 576(DI), Z12, Z14
+	VMOVUPS     640(DI), Z15
+	VFMADD231PS 576(DI), Z13, Z15
+	VFMADD213PS 704(DI), Z12, Z14
+	VFMADD213PS 704(DI), Z13, Z15
+	VFMADD213PS 768(DI), Z12, Z14
+	VFMADD213PS 768(DI), Z13, Z15
+	VFMADD213PS 832(DI), Z12, Z14
+	VFMADD213PS 960(DI), Z12, Z14
+	VFMADD213PS 832(DI), Z13, Z15
+	VFMADD213PS 960(DI), Z13, Z15
+	VPSLLD      $0x17, Z10, Z10
+	VPSLLD      $0x17, Z11, Z11
+	VMOVUPS     896(DI), Z12
+	VCMPPS      $0x11, Z12, Z8, K1
+	VBLENDMPS   Z1, Z10, K1, Z8
+	VMULPS      Z8, Z14, Z8
+	VMOVUPS     896(DI), Z10
+	VCMPPS      $0x11, Z10, Z9, K1
+	VBLENDMPS   Z1, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     Z8, (SI)
+	VMOVUPS     Z9, 64(SI)
+	VADDPS      Z8, Z6, Z6
+	VADDPS      Z9, Z7, Z7
+	ADDQ        $+1, DX
+	MOVQ        1288(DI), SI
+	CMPQ        DX, SI
+	JLT         chunk12
+
+chunk12_end:
+	VADDPS       Z7, Z6, Z6
+	VSHUFI32X4   $0x4e, Z6, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VSHUFI32X4   $0xb1, Z6, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VPSHUFD      $0x4e, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	VPSHUFD      $0xb1, Z6, Z7
+	VADDPS       Z7, Z6, Z6
+	IMUL3Q       $+2112, BX, DX
+	MOVQ         1232(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD 2048(DX), Z7
+	VMAXPS       Z5, Z7, Z8
+	VSUBPS       Z8, Z7, Z7
+	VADDPS       Z3, Z7, Z9
+	VSUBPS       Z3, Z9, Z10
+	VSUBPS       Z10, Z7, Z10
+	VMOVUPS      640(DI), Z11
+	VFMADD231PS  576(DI), Z10, Z11
+	VFMADD213PS  704(DI), Z10, Z11
+	VFMADD213PS  768(DI), Z10, Z11
+	VFMADD213PS  832(DI), Z10, Z11
+	VFMADD213PS  960(DI), Z10, Z11
+	VPSLLD       $0x17, Z9, Z9
+	VMOVUPS      896(DI), Z10
+	VCMPPS       $0x11, Z10, Z7, K1
+	VBLENDMPS    Z1, Z9, K1, Z7
+	VMULPS       Z7, Z11, Z7
+	VSUBPS       Z8, Z5, Z5
+	VADDPS       Z3, Z5, Z9
+	VSUBPS       Z3, Z9, Z10
+	VSUBPS       Z10, Z5, Z10
+	VMOVUPS      640(DI), Z11
+	VFMADD231PS  576(DI), Z10, Z11
+	VFMADD213PS  704(DI), Z10, Z11
+	VFMADD213PS  768(DI), Z10, Z11
+	VFMADD213PS  832(DI), Z10, Z11
+	VFMADD213PS  960(DI), Z10, Z11
+	VPSLLD       $0x17, Z9, Z9
+	VMOVUPS      896(DI), Z10
+	VCMPPS       $0x11, Z10, Z5, K1
+	VBLENDMPS    Z1, Z9, K1, Z5
+	VMULPS       Z5, Z11, Z5
+	VMOVSS       X8, 2048(DX)
+	VPBROADCASTD 2052(DX), Z8
+	VMULPS       Z7, Z8, Z8
+	VFMADD231PS  Z5, Z6, Z8
+	VMOVSS       X8, 2052(DX)
+	VMOVSS       X7, 1024(CX)
+	VMOVSS       X5, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         1208(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax10
+
+softmax10_end:
+	MOVQ $+0, BX
+	MOVQ 1264(DI), CX
+	CMPQ CX, $+1
+	JLT  channel13_end
+
+channel13:
+	MOVQ         BX, CX
+	ANDQ         $+1, CX
+	VPBROADCASTD CX, Z5
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      960(DI), Z6
+	VFMADD132PS  384(DI), Z6, Z5
+	MOVQ         BX, DX
+	SHRQ         $0x01, DX
+	MOVQ         1200(DI), SI
+	IMULQ        SI, DX
+	IMUL3Q       $+640, DX, DX
+	MOVQ         1192(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	IMUL3Q       $+225, CX, CX
+	ADDQ         $+15, CX
+	VPBROADCASTD CX, Z6
+	IMUL3Q       $+64, BX, CX
+	MOVQ         1232(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         $+0, SI
+	MOVQ         1280(DI), R8
+	CMPQ         R8, $+1
+	JLT          query14_end
+
+query14:
+	IMUL3Q $+13056, SI, R8
+	MOVQ   1272(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	MOVQ   $+0, R9
+	MOVQ   1288(DI), R10
+	CMPQ   R10, $+1
+	JLT    past15_end
+
+past15:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    1256(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset16:
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z19
+	VPANDD           Z6, Z19, Z19
+	VCVTDQ2PS        Z19, Z19
+	VFMADD213PS      Z4, Z5, Z19
+	VMULPS.BCST      512(R14), Z19, Z19
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z19, Z7
+	VFMADD231PS.BCST 1088(R13), Z19, Z8
+	VFMADD231PS.BCST 2176(R13), Z19, Z9
+	VFMADD231PS.BCST 3264(R13), Z19, Z10
+	VFMADD231PS.BCST 4352(R13), Z19, Z11
+	VFMADD231PS.BCST 5440(R13), Z19, Z12
+	VFMADD231PS.BCST 6528(R13), Z19, Z13
+	VFMADD231PS.BCST 7616(R13), Z19, Z14
+	VFMADD231PS.BCST 8704(R13), Z19, Z15
+	VFMADD231PS.BCST 9792(R13), Z19, Z16
+	VFMADD231PS.BCST 10880(R13), Z19, Z17
+	VFMADD231PS.BCST 11968(R13), Z19, Z18
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset16
+	ADDQ             $+1, R9
+	MOVQ             1288(DI), R10
+	CMPQ             R9, R10
+	JLT              past15
+
+past15_end:
+	IMUL3Q           $+25344, SI, R9
+	LEAQ             (CX)(R9*1), R9
+	VMOVUPS          (R9), Z19
+	VMOVUPS          2112(R9), Z20
+	VMOVUPS          4224(R9), Z21
+	VMOVUPS          6336(R9), Z22
+	VMOVUPS          8448(R9), Z23
+	VMOVUPS          10560(R9), Z24
+	VMOVUPS          12672(R9), Z25
+	VMOVUPS          14784(R9), Z26
+	VMOVUPS          16896(R9), Z27
+	VMOVUPS          19008(R9), Z28
+	VMOVUPS          21120(R9), Z29
+	VMOVUPS          23232(R9), Z30
+	VMULPS.BCST      1024(R8), Z19, Z19
+	VFMADD231PS.BCST 1028(R8), Z7, Z19
+	VMULPS.BCST      2112(R8), Z20, Z7
+	VFMADD231PS.BCST 2116(R8), Z8, Z7
+	VMULPS.BCST      3200(R8), Z21, Z8
+	VFMADD231PS.BCST 3204(R8), Z9, Z8
+	VMULPS.BCST      4288(R8), Z22, Z9
+	VFMADD231PS.BCST 4292(R8), Z10, Z9
+	VMULPS.BCST      5376(R8), Z23, Z10
+	VFMADD231PS.BCST 5380(R8), Z11, Z10
+	VMULPS.BCST      6464(R8), Z24, Z11
+	VFMADD231PS.BCST 6468(R8), Z12, Z11
+	VMULPS.BCST      7552(R8), Z25, Z12
+	VFMADD231PS.BCST 7556(R8), Z13, Z12
+	VMULPS.BCST      8640(R8), Z26, Z13
+	VFMADD231PS.BCST 8644(R8), Z14, Z13
+	VMULPS.BCST      9728(R8), Z27, Z14
+	VFMADD231PS.BCST 9732(R8), Z15, Z14
+	VMULPS.BCST      10816(R8), Z28, Z15
+	VFMADD231PS.BCST 10820(R8), Z16, Z15
+	VMULPS.BCST      11904(R8), Z29, Z16
+	VFMADD231PS.BCST 11908(R8), Z17, Z16
+	VMULPS.BCST      12992(R8), Z30, Z17
+	VFMADD231PS.BCST 12996(R8), Z18, Z17
+	VMOVUPS          Z19, (R9)
+	VMOVUPS          Z7, 2112(R9)
+	VMOVUPS          Z8, 4224(R9)
+	VMOVUPS          Z9, 6336(R9)
+	VMOVUPS          Z10, 8448(R9)
+	VMOVUPS          Z11, 10560(R9)
+	VMOVUPS          Z12, 12672(R9)
+	VMOVUPS          Z13, 14784(R9)
+	VMOVUPS          Z14, 16896(R9)
+	VMOVUPS          Z15, 19008(R9)
+	VMOVUPS          Z16, 21120(R9)
+	VMOVUPS          Z17, 23232(R9)
+	ADDQ             $+1, SI
+	MOVQ             1280(DI), R8
+	CMPQ             SI, R8
+	JLT              query14
+
+query14_end:
+	ADDQ $+1, BX
+	MOVQ 1264(DI), CX
+	CMPQ BX, CX
+	JLT  channel13
+
+channel13_end:
+	MOVQ 1168(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1168(DI)
+	MOVQ 1152(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq8_0_vf16_avx512_32x2p1_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq8_0_vf16_avx512_32x2p1_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z5
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 344(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         CX, 440(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 392(DI)
+	MOVQ         $+0, CX
+	MOVQ         392(DI), DX
+	CMPQ         DX, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, CX, DX
+	LEAQ   (BX)(DX*1), DX
+	IMUL3Q $+40, CX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z11
+	VMOVUPS     64(R9), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVSS      X13, 32(R9)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R9)
+	VPMOVDB     Z12, 16(R9)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R9)
+	ADDQ        $+1, R8
+	MOVQ        440(DI), R9
+	CMPQ        R8, R9
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, CX
+	MOVQ 392(DI), DX
+	CMPQ CX, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z3
+	VPADDD       Z1, Z3, Z3
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z4
+	VPADDD       Z1, Z4, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	VPXORD       X5, X5, X5
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         40(DI), SI
+	MOVQ         SI, 424(DI)
+	MOVQ         392(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 432(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z17
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 408(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    392(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   408(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X4, 2048(DX)
+	VMOVSS X5, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   440(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z5, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    440(DI), R8
+	CMPQ    SI, R8
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 384(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    384(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 376(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    376(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    440(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+1088, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    376(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 400(DI)
+	MOVQ    $+0, DX
+	MOVQ    432(DI), SI
+	CMPQ    SI, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+80, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, R8, R9
+	LEAQ         (CX)(R9*1), R9
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1088(R9)
+	VPXORD       (R9), Z6, Z22
+	VPXORD       64(R9), Z6, Z23
+	IMUL3Q       $+1920, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VPBROADCASTD (R10), Z24
+	VPMADDUBSW   Z24, Z22, Z25
+	VPMADDUBSW   Z24, Z23, Z24
+	VPBROADCASTD 40(R10), Z26
+	VPMADDUBSW   Z26, Z22, Z22
+	VPMADDUBSW   Z26, Z23, Z23
+	VPMADDWD     Z7, Z25, Z25
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z22, Z22
+	VPMADDWD     Z7, Z23, Z23
+	VPBROADCASTD 36(R10), Z26
+	VPADDD       Z25, Z26, Z25
+	VPADDD       Z24, Z26, Z24
+	VPBROADCASTD 76(R10), Z26
+	VPADDD       Z22, Z26, Z22
+	VPADDD       Z23, Z26, Z23
+	PREFETCHT0   1152(R9)
+	PREFETCHT0   1216(R9)
+	VPXORD       128(R9), Z6, Z26
+	VPXORD       192(R9), Z6, Z27
+	VPBROADCASTD 4(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 44(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1280(R9)
+	PREFETCHT0   1344(R9)
+	VPXORD       256(R9), Z6, Z26
+	VPXORD       320(R9), Z6, Z27
+	VPBROADCASTD 8(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 48(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1408(R9)
+	PREFETCHT0   1472(R9)
+	VPXORD       384(R9), Z6, Z26
+	VPXORD       448(R9), Z6, Z27
+	VPBROADCASTD 12(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 52(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1536(R9)
+	PREFETCHT0   1600(R9)
+	VPXORD       512(R9), Z6, Z26
+	VPXORD       576(R9), Z6, Z27
+	VPBROADCASTD 16(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 56(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1664(R9)
+	PREFETCHT0   1728(R9)
+	VPXORD       640(R9), Z6, Z26
+	VPXORD       704(R9), Z6, Z27
+	VPBROADCASTD 20(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 60(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1792(R9)
+	PREFETCHT0   1856(R9)
+	VPXORD       768(R9), Z6, Z26
+	VPXORD       832(R9), Z6, Z27
+	VPBROADCASTD 24(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 64(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	PREFETCHT0   1920(R9)
+	PREFETCHT0   1984(R9)
+	VPXORD       896(R9), Z6, Z26
+	VPXORD       960(R9), Z6, Z27
+	VPBROADCASTD 28(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z28, Z27, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 68(R10), Z28
+	VPMADDUBSW   Z28, Z26, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z22, Z22
+	VPMADDUBSW   Z28, Z27, Z26
+	VPMADDWD     Z7, Z26, Z26
+	VPADDD       Z26, Z23, Z23
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VPBROADCASTD 32(R10), Z26
+	VMULPS       Z26, Z25, Z25
+	VCVTPH2PS    1024(R9), Z27
+	VFMADD231PS  Z27, Z25, Z18
+	VMULPS       Z26, Z24, Z24
+	VCVTPH2PS    1056(R9), Z25
+	VFMADD231PS  Z25, Z24, Z19
+	VPBROADCASTD 72(R10), Z24
+	VMULPS       Z24, Z22, Z22
+	VFMADD231PS  Z27, Z22, Z20
+	VMULPS       Z24, Z23, Z22
+	VFMADD231PS  Z25, Z22, Z21
+	PREFETCHT0   2048(R9)
+	ADDQ         $+1, R8
+	MOVQ         440(DI), R9
+	CMPQ         R8, R9
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+2176, DX, SI
+	MOVQ    400(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z18, (SI)
+	VMOVUPS Z19, 64(SI)
+	VMOVUPS Z20, 1088(SI)
+	VMOVUPS Z21, 1152(SI)
+	ADDQ    $+1, DX
+	MOVQ    432(DI), SI
+	CMPQ    DX, SI
+	JLT     query7
+
+query7_end:
+	MOVQ 376(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 376(DI)
+	CMPQ CX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         384(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z18
+	VPADDD       Z18, Z3, Z19
+	VPADDD       Z18, Z1, Z18
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         384(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         392(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         424(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z20
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z21
+	VMOVUPS      64(R11), Z22
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z23
+	VPADDD       Z23, Z19, Z24
+	VPADDD       Z8, Z24, Z25
+	VPADDD       Z23, Z18, Z23
+	VPADDD       Z8, Z23, Z26
+	VPCMPGTD     Z26, Z20, K1
+	VBLENDMPS    Z4, Z22, K1, Z22
+	VPCMPGTD     Z25, Z20, K1
+	VBLENDMPS    Z22, Z4, K1, Z22
+	VPCMPGTD     Z23, Z20, K1
+	VBLENDMPS    Z4, Z21, K1, Z21
+	VPCMPGTD     Z24, Z20, K1
+	VBLENDMPS    Z21, Z4, K1, Z21
+	VMOVUPS      Z21, (R11)
+	VMOVUPS      Z22, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 392(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 392(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z4, Z18
+	VMOVAPS Z4, Z19
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS (R8), Z20
@@ -4984,25 +9382,22 @@ chunk8:
 	VMOVUPS 64(R8), Z20
 	VMAXPS  Z19, Z20, Z19
 	ADDQ    $+1, SI
-	MOVQ    1392(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
+	CMPQ    SI, BX
+	JLT     chunk12
 
-chunk8_end:
-	VPANDD     512(DI), Z18, Z20
-	VPANDD     512(DI), Z19, Z21
-	VPXORD     512(DI), Z18, Z22
-	VPCMPGTD   Z18, Z0, K1
+chunk12_end:
+	VPANDD     Z2, Z18, Z20
+	VPANDD     Z2, Z19, Z21
+	VPXORD     Z2, Z18, Z22
+	VPCMPGTD   Z18, Z5, K1
 	VBLENDMPS  Z22, Z18, K1, Z18
-	VMOVUPS    512(DI), Z22
-	VPCMPGTD   Z20, Z1, K1
-	VBLENDMPS  Z18, Z22, K1, Z18
-	VPXORD     512(DI), Z19, Z20
-	VPCMPGTD   Z19, Z0, K1
+	VPCMPGTD   Z20, Z9, K1
+	VBLENDMPS  Z18, Z2, K1, Z18
+	VPXORD     Z2, Z19, Z20
+	VPCMPGTD   Z19, Z5, K1
 	VBLENDMPS  Z20, Z19, K1, Z19
-	VMOVUPS    512(DI), Z20
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z19, Z20, K1, Z19
+	VPCMPGTD   Z21, Z9, K1
+	VBLENDMPS  Z19, Z2, K1, Z19
 	VPMAXSD    Z19, Z18, Z18
 	VSHUFI32X4 $0x4e, Z18, Z18, Z19
 	VPMAXSD    Z19, Z18, Z18
@@ -5012,1107 +9407,3687 @@ chunk8_end:
 	VPMAXSD    Z19, Z18, Z18
 	VPSHUFD    $0xb1, Z18, Z19
 	VPMAXSD    Z19, Z18, Z18
-	VPXORD     512(DI), Z18, Z19
-	VPCMPGTD   Z18, Z0, K1
+	VPXORD     Z2, Z18, Z19
+	VPCMPGTD   Z18, Z5, K1
 	VBLENDMPS  Z19, Z18, K1, Z18
 	VPXORD     X19, X19, X19
 	VPXORD     X20, X20, X20
 	MOVQ       $+0, SI
-	MOVQ       1392(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
+	CMPQ       BX, $+1
+	JLT        chunk13_end
 
-chunk9:
+chunk13:
 	IMUL3Q      $+128, SI, R8
 	LEAQ        (DX)(R8*1), R8
 	VMOVUPS     (R8), Z21
 	VMOVUPS     64(R8), Z22
 	VSUBPS      Z18, Z21, Z21
 	VSUBPS      Z18, Z22, Z22
-	VMAXPS      Z21, Z2, Z23
-	VMAXPS      Z22, Z2, Z24
-	VMINPS      Z23, Z3, Z23
-	VMINPS      Z24, Z3, Z24
-	VMOVUPS     576(DI), Z25
-	VFMADD231PS Z4, Z23, Z25
-	VMOVUPS     576(DI), Z26
-	VFMADD231PS Z4, Z24, Z26
-	VSUBPS      576(DI), Z25, Z27
-	VSUBPS      576(DI), Z26, Z28
-	VFMADD231PS Z5, Z27, Z23
-	VFMADD231PS Z6, Z27, Z23
-	VFMADD231PS Z5, Z28, Z24
-	VFMADD231PS Z6, Z28, Z24
-	VMOVAPS     Z8, Z27
-	VFMADD231PS Z23, Z7, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z24, Z7, Z28
-	VFMADD213PS Z9, Z23, Z27
-	VFMADD213PS Z9, Z24, Z28
-	VFMADD213PS Z10, Z23, Z27
-	VFMADD213PS Z10, Z24, Z28
-	VFMADD213PS Z11, Z23, Z27
-	VFMADD213PS Z11, Z24, Z28
-	VFMADD213PS Z12, Z23, Z27
-	VFMADD213PS Z12, Z24, Z28
-	VFMADD213PS Z13, Z23, Z27
-	VFMADD213PS Z13, Z23, Z27
-	VFMADD213PS Z13, Z24, Z28
-	VFMADD213PS Z13, Z24, Z28
-	VPADDD      Z14, Z25, Z23
-	VPADDD      Z14, Z26, Z24
+	VADDPS      Z10, Z21, Z23
+	VADDPS      Z10, Z22, Z24
+	VSUBPS      Z10, Z23, Z25
+	VSUBPS      Z10, Z24, Z26
+	VSUBPS      Z25, Z21, Z25
+	VSUBPS      Z26, Z22, Z26
+	VMOVAPS     Z12, Z27
+	VFMADD231PS Z25, Z11, Z27
+	VMOVAPS     Z12, Z28
+	VFMADD231PS Z26, Z11, Z28
+	VFMADD213PS Z13, Z25, Z27
+	VFMADD213PS Z13, Z26, Z28
+	VFMADD213PS Z14, Z25, Z27
+	VFMADD213PS Z14, Z26, Z28
+	VFMADD213PS Z15, Z25, Z27
+	VFMADD213PS Z16, Z25, Z27
+	VFMADD213PS Z15, Z26, Z28
+	VFMADD213PS Z16, Z26, Z28
 	VPSLLD      $0x17, Z23, Z23
 	VPSLLD      $0x17, Z24, Z24
-	VMULPS      Z23, Z27, Z23
-	VMULPS      Z24, Z28, Z24
-	VCMPPS      $0x11, Z15, Z21, K1
-	VBLENDMPS   Z0, Z23, K1, Z23
-	VCMPPS      $0x11, Z15, Z22, K1
-	VBLENDMPS   Z0, Z24, K1, Z24
-	VPANDD      512(DI), Z21, Z21
-	VPCMPGTD    Z21, Z16, K1
-	VBLENDMPS   Z23, Z17, K1, Z21
-	VPANDD      512(DI), Z22, Z22
-	VPCMPGTD    Z22, Z16, K1
-	VBLENDMPS   Z24, Z17, K1, Z22
+	VCMPPS      $0x11, Z17, Z21, K1
+	VBLENDMPS   Z5, Z23, K1, Z21
+	VMULPS      Z21, Z27, Z21
+	VCMPPS      $0x11, Z17, Z22, K1
+	VBLENDMPS   Z5, Z24, K1, Z22
+	VMULPS      Z22, Z28, Z22
 	VMOVUPS     Z21, (R8)
 	VMOVUPS     Z22, 64(R8)
 	VADDPS      Z21, Z19, Z19
 	VADDPS      Z22, Z20, Z20
 	ADDQ        $+1, SI
-	MOVQ        1392(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
+	CMPQ        SI, BX
+	JLT         chunk13
 
-chunk9_end:
-	VADDPS     Z20, Z19, Z19
-	VSHUFI32X4 $0x4e, Z19, Z19, Z20
-	VADDPS     Z20, Z19, Z19
-	VSHUFI32X4 $0xb1, Z19, Z19, Z20
-	VADDPS     Z20, Z19, Z19
-	VPSHUFD    $0x4e, Z19, Z20
-	VADDPS     Z20, Z19, Z19
-	VPSHUFD    $0xb1, Z19, Z20
-	VADDPS     Z20, Z19, Z19
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X18, 2048(DX)
-	VMOVSS     X19, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       1368(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
-
-softmax7_end:
-	VZEROUPPER
-	RET
-
-// attend_q4_0_avx512_32x1p2: key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
-TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z5
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), CX
-	MOVQ         CX, 312(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 280(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         304(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z8
-	VPADDD       Z8, Z1, Z9
-	VPADDD       Z2, Z9, Z10
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z2, Z8, Z11
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         272(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         264(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         288(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         256(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         $+0, SI
-	MOVQ         280(DI), R8
-	CMPQ         R8, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+2112, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q     $+576, R9, R10
-	LEAQ       (CX)(R10*1), R10
-	PREFETCHT0 2560(R10)
-	VCVTPH2PS  512(R10), Z14
-	IMUL3Q     $+128, R9, R11
-	LEAQ       (R8)(R11*1), R11
-	VCVTPH2PS  544(R10), Z15
-	MOVQ       $+0, R12
-
-half4:
-	VPBROADCASTD R12, Z16
-	VCVTDQ2PS    Z16, Z16
-	VFMADD213PS  Z4, Z3, Z16
-	IMUL3Q       $+225, R12, R13
-	ADDQ         $+15, R13
-	VPBROADCASTD R13, Z17
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R11)(R13*1), R13
-	MOVQ         $+0, R14
-
-depth5:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z18
-	VPANDD       Z17, Z18, Z18
-	VPMOVZXBD    16(R15), Z19
-	VPANDD       Z17, Z19, Z19
-	VCVTDQ2PS    Z18, Z18
-	VCVTDQ2PS    Z19, Z19
-	VFMADD213PS  Z5, Z16, Z18
-	VFMADD213PS  Z5, Z16, Z19
-	VMULPS       Z14, Z18, Z18
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z20
-	VFMADD231PS  Z20, Z18, Z12
-	VMULPS       Z15, Z19, Z18
-	VFMADD231PS  Z20, Z18, Z13
-	ADDQ         $+1, R14
-	CMPQ         R14, $+16
-	JLT          depth5
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          half4
-	ADDQ         $+1, R9
-	CMPQ         R9, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	IMUL3Q       $+4, SI, R8
-	MOVQ         312(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD (R8), Z14
-	VPCMPGTD     Z8, Z14, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z14, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPCMPGTD     Z9, Z14, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z10, Z14, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	IMUL3Q       $+1088, SI, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      Z12, (R8)
-	VMOVUPS      Z13, 64(R8)
-	ADDQ         $+1, SI
-	MOVQ         280(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 304(DI), DX
-	CMPQ CX, DX
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         280(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax6_end
-
-softmax6:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    256(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk7_end
-
-chunk7:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk7
-
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
-
-chunk8:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z27, Z31
-	VFMADD213PS Z4, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
-
-chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       280(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax6
-
-softmax6_end:
-	VZEROUPPER
-	RET
-
-// attend_q4_0_avx512_32x2p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
-TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z5
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
+chunk13_end:
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0x4e, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0xb1, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0x4e, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0xb1, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         408(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z20
+	VMAXPS       Z18, Z20, Z21
+	VSUBPS       Z21, Z20, Z20
+	VADDPS       Z10, Z20, Z22
+	VSUBPS       Z10, Z22, Z23
+	VSUBPS       Z23, Z20, Z23
+	VMOVAPS      Z12, Z24
+	VFMADD231PS  Z23, Z11, Z24
+	VFMADD213PS  Z13, Z23, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z15, Z23, Z24
+	VFMADD213PS  Z16, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z17, Z20, K1
+	VBLENDMPS    Z5, Z22, K1, Z20
+	VMULPS       Z20, Z24, Z20
+	VSUBPS       Z21, Z18, Z18
+	VADDPS       Z10, Z18, Z22
+	VSUBPS       Z10, Z22, Z23
+	VSUBPS       Z23, Z18, Z23
+	VMOVAPS      Z12, Z24
+	VFMADD231PS  Z23, Z11, Z24
+	VFMADD213PS  Z13, Z23, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z15, Z23, Z24
+	VFMADD213PS  Z16, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z17, Z18, K1
+	VBLENDMPS    Z5, Z22, K1, Z18
+	VMULPS       Z18, Z24, Z18
+	VMOVSS       X21, 2048(SI)
+	VPBROADCASTD 2052(SI), Z21
+	VMULPS       Z20, Z21, Z21
+	VFMADD231PS  Z18, Z19, Z21
+	VMOVSS       X21, 2052(SI)
+	VMOVSS       X20, 1024(DX)
+	VMOVSS       X18, 1028(DX)
 	ADDQ         $+1, CX
-	SHRQ         $0x01, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 312(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         312(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
+	MOVQ         392(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
 
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z8
-	VPADDD       Z8, Z1, Z9
-	VPADDD       Z2, Z9, Z10
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z2, Z8, Z11
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         280(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         272(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         288(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         264(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         $+0, SI
-	MOVQ         320(DI), R8
-	CMPQ         R8, $+1
-	JLT          query2_end
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ 440(DI), DX
+	CMPQ DX, $+1
+	JLT  channel14_end
 
-query2:
-	IMUL3Q $+4224, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	MOVQ   $+0, R9
+channel14:
+	MOVQ   CX, DX
+	MOVQ   368(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   360(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   408(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   432(DI), R9
+	CMPQ   R9, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+2176, R8, R9
+	MOVQ   424(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
-	JLT    part3_end
+	JLT    past16_end
 
-part3:
-	IMUL3Q     $+576, R9, R10
-	LEAQ       (CX)(R10*1), R10
-	PREFETCHT0 2560(R10)
-	VCVTPH2PS  512(R10), Z16
-	VCVTPH2PS  544(R10), Z17
-	IMUL3Q     $+128, R9, R11
-	LEAQ       (R8)(R11*1), R11
-	MOVQ       $+0, R12
+past16:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
 
-half4:
-	VPBROADCASTD R12, Z18
-	VCVTDQ2PS    Z18, Z18
-	VFMADD213PS  Z4, Z3, Z18
-	IMUL3Q       $+225, R12, R13
-	ADDQ         $+15, R13
-	VPBROADCASTD R13, Z19
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R11)(R13*1), R13
-	MOVQ         $+0, R14
+offset17:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	VCVTPH2PS    (R14), Z22
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VCVTPH2PS    32(R14), Z24
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 1088(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset17
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past16
 
-depth5:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z20
-	VPANDD       Z19, Z20, Z20
-	VPMOVZXBD    16(R15), Z21
-	VPANDD       Z19, Z21, Z21
-	VCVTDQ2PS    Z20, Z20
-	VCVTDQ2PS    Z21, Z21
-	VFMADD213PS  Z5, Z18, Z20
-	VFMADD213PS  Z5, Z18, Z21
-	VMULPS       Z16, Z20, Z20
-	VMULPS       Z17, Z21, Z21
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z22
-	VFMADD231PS  Z22, Z20, Z12
-	VFMADD231PS  Z22, Z21, Z13
-	VPBROADCASTD 2112(R15), Z22
-	VFMADD231PS  Z22, Z20, Z14
-	VFMADD231PS  Z22, Z21, Z15
-	ADDQ         $+1, R14
-	CMPQ         R14, $+16
-	JLT          depth5
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          half4
-	ADDQ         $+1, R9
-	CMPQ         R9, BX
-	JLT          part3
+past16_end:
+	IMUL3Q       $+4224, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z22
+	VMOVUPS      64(R10), Z23
+	VMOVUPS      2112(R10), Z24
+	VMOVUPS      2176(R10), Z25
+	VPBROADCASTD 1024(R9), Z26
+	VMULPS       Z26, Z22, Z22
+	VPBROADCASTD 1028(R9), Z27
+	VFMADD231PS  Z27, Z18, Z22
+	VMULPS       Z26, Z23, Z18
+	VFMADD231PS  Z27, Z19, Z18
+	VPBROADCASTD 2112(R9), Z19
+	VMULPS       Z19, Z24, Z23
+	VPBROADCASTD 2116(R9), Z24
+	VFMADD231PS  Z24, Z20, Z23
+	VMULPS       Z19, Z25, Z19
+	VFMADD231PS  Z24, Z21, Z19
+	VMOVUPS      Z22, (R10)
+	VMOVUPS      Z18, 64(R10)
+	VMOVUPS      Z23, 2112(R10)
+	VMOVUPS      Z19, 2176(R10)
+	ADDQ         $+1, R8
+	MOVQ         432(DI), R9
+	CMPQ         R8, R9
+	JLT          query15
 
-part3_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	VMULPS       Z6, Z15, Z15
-	IMUL3Q       $+8, SI, R8
-	MOVQ         304(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD (R8), Z16
-	VPCMPGTD     Z8, Z16, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z16, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 4(R8), Z17
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPCMPGTD     Z11, Z17, K1
-	VBLENDMPS    Z7, Z15, K1, Z15
-	VPCMPGTD     Z9, Z16, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z10, Z16, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z9, Z17, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	VPCMPGTD     Z10, Z17, K1
-	VBLENDMPS    Z15, Z7, K1, Z15
-	IMUL3Q       $+2176, SI, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      Z12, (R8)
-	VMOVUPS      Z13, 64(R8)
-	VMOVUPS      Z14, 1088(R8)
-	VMOVUPS      Z15, 1152(R8)
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), CX
+query15_end:
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 312(DI), DX
+	MOVQ 440(DI), DX
 	CMPQ CX, DX
-	JLT  page1
+	JLT  channel14
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax6_end
+channel14_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment3
 
-softmax6:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
-	MOVQ    $+0, SI
-	MOVQ    312(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk7_end
-
-chunk7:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    312(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk7
-
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       312(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
-
-chunk8:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z27, Z31
-	VFMADD213PS Z4, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        312(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
-
-chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax6
-
-softmax6_end:
+segment3_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x3p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
-TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_kq8_0_vf16_avx512_32x4p1_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq8_0_vf16_avx512_32x4p1_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
 	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
+	VMOVQ        AX, X1
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
 	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0xbf700000, AX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3f800000, AX
+	MOVL         $0x427c0000, AX
 	VPBROADCASTD AX, Z4
-	MOVL         $0xc1000000, AX
+	MOVL         $0x3c820821, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 728(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         CX, 824(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+2, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	MOVQ         DX, CX
-	SHRQ         $0x21, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 312(DI)
+	MOVQ         CX, 776(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         312(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
+	MOVQ         776(DI), DX
+	CMPQ         DX, $+1
+	JLT          rounding1_end
 
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z8
-	VPADDD       Z8, Z1, Z9
-	VPADDD       Z2, Z9, Z10
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z2, Z8, Z11
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         280(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         272(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         288(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         264(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         $+0, SI
-	MOVQ         320(DI), R8
-	CMPQ         R8, $+1
-	JLT          query2_end
+rounding1:
+	IMUL3Q $+2112, CX, DX
+	LEAQ   (BX)(DX*1), DX
+	IMUL3Q $+40, CX, SI
+	MOVQ   728(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   824(DI), R9
+	CMPQ   R9, $+1
+	JLT    run2_end
 
-query2:
-	IMUL3Q $+6336, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
+run2:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z11
+	VMOVUPS     64(R9), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVSS      X13, 32(R9)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R9)
+	VPMOVDB     Z12, 16(R9)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R9)
+	ADDQ        $+1, R8
+	MOVQ        824(DI), R9
+	CMPQ        R8, R9
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, CX
+	MOVQ 776(DI), DX
+	CMPQ CX, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 696(DI)
+	VPBROADCASTD CX, Z3
+	VPADDD       Z1, Z3, Z3
+	VMOVUPS      Z3, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         696(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 648(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X3, X3, X3
+	MOVQ         128(DI), DX
+	MOVQ         DX, 656(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 664(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 672(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 680(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         40(DI), SI
+	MOVQ         SI, 808(DI)
+	MOVQ         776(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 816(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 712(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 736(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 688(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 512(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 576(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         32(DI), BX
+	MOVQ         BX, 744(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 752(DI)
+	MOVQ         712(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 704(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 720(DI)
+	MOVQ         704(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    720(DI), BX
+	MOVQ    648(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 792(DI)
+	MOVQ    720(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    656(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    776(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   792(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X1, 2048(DX)
+	VMOVSS X3, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   824(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z3, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    824(DI), R8
+	CMPQ    SI, R8
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    720(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    680(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 768(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    672(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 800(DI)
+	MOVQ    768(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    712(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 760(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    760(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    800(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    824(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+1088, CX, CX
+	MOVQ    664(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    760(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    808(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 784(DI)
+	MOVQ    $+0, DX
+	MOVQ    816(DI), SI
+	CMPQ    SI, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+160, DX, SI
+	MOVQ   728(DI), R8
+	LEAQ   (R8)(SI*1), SI
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    part3_end
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R8
+	MOVQ   824(DI), R9
+	CMPQ   R9, $+1
+	JLT    part8_end
 
-part3:
-	IMUL3Q     $+576, R9, R10
-	LEAQ       (CX)(R10*1), R10
-	PREFETCHT0 2560(R10)
-	VCVTPH2PS  512(R10), Z18
-	VCVTPH2PS  544(R10), Z19
-	IMUL3Q     $+128, R9, R11
-	LEAQ       (R8)(R11*1), R11
-	MOVQ       $+0, R12
-
-half4:
-	VPBROADCASTD R12, Z20
-	VCVTDQ2PS    Z20, Z20
-	VFMADD213PS  Z4, Z3, Z20
-	IMUL3Q       $+225, R12, R13
-	ADDQ         $+15, R13
-	VPBROADCASTD R13, Z21
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R11)(R13*1), R13
-	MOVQ         $+0, R14
-
-depth5:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z22
-	VPANDD       Z21, Z22, Z22
-	VPMOVZXBD    16(R15), Z23
-	VPANDD       Z21, Z23, Z23
-	VCVTDQ2PS    Z22, Z22
+part8:
+	IMUL3Q       $+1088, R8, R9
+	LEAQ         (CX)(R9*1), R9
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1088(R9)
+	VPXORD       (R9), Z4, Z20
+	VPXORD       64(R9), Z4, Z21
+	IMUL3Q       $+1920, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VPBROADCASTD (R10), Z22
+	VPMADDUBSW   Z22, Z20, Z23
+	VPMADDUBSW   Z22, Z21, Z22
+	VPBROADCASTD 40(R10), Z24
+	VPMADDUBSW   Z24, Z20, Z25
+	VPMADDUBSW   Z24, Z21, Z24
+	VPBROADCASTD 80(R10), Z26
+	VPMADDUBSW   Z26, Z20, Z27
+	VPMADDUBSW   Z26, Z21, Z26
+	VPBROADCASTD 120(R10), Z28
+	VPMADDUBSW   Z28, Z20, Z20
+	VPMADDUBSW   Z28, Z21, Z21
+	VPMADDWD     Z5, Z23, Z23
+	VPMADDWD     Z5, Z22, Z22
+	VPMADDWD     Z5, Z25, Z25
+	VPMADDWD     Z5, Z24, Z24
+	VPMADDWD     Z5, Z27, Z27
+	VPMADDWD     Z5, Z26, Z26
+	VPMADDWD     Z5, Z20, Z20
+	VPMADDWD     Z5, Z21, Z21
+	VPBROADCASTD 36(R10), Z28
+	VPADDD       Z23, Z28, Z23
+	VPADDD       Z22, Z28, Z22
+	VPBROADCASTD 76(R10), Z28
+	VPADDD       Z25, Z28, Z25
+	VPADDD       Z24, Z28, Z24
+	VPBROADCASTD 116(R10), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 156(R10), Z28
+	VPADDD       Z20, Z28, Z20
+	VPADDD       Z21, Z28, Z21
+	PREFETCHT0   1152(R9)
+	PREFETCHT0   1216(R9)
+	VPXORD       128(R9), Z4, Z28
+	VPXORD       192(R9), Z4, Z29
+	VPBROADCASTD 4(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 44(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 84(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 124(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1280(R9)
+	PREFETCHT0   1344(R9)
+	VPXORD       256(R9), Z4, Z28
+	VPXORD       320(R9), Z4, Z29
+	VPBROADCASTD 8(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 48(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 88(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 128(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1408(R9)
+	PREFETCHT0   1472(R9)
+	VPXORD       384(R9), Z4, Z28
+	VPXORD       448(R9), Z4, Z29
+	VPBROADCASTD 12(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 52(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 92(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 132(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1536(R9)
+	PREFETCHT0   1600(R9)
+	VPXORD       512(R9), Z4, Z28
+	VPXORD       576(R9), Z4, Z29
+	VPBROADCASTD 16(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 56(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 96(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 136(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1664(R9)
+	PREFETCHT0   1728(R9)
+	VPXORD       640(R9), Z4, Z28
+	VPXORD       704(R9), Z4, Z29
+	VPBROADCASTD 20(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 60(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 100(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 140(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1792(R9)
+	PREFETCHT0   1856(R9)
+	VPXORD       768(R9), Z4, Z28
+	VPXORD       832(R9), Z4, Z29
+	VPBROADCASTD 24(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 64(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 104(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 144(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1920(R9)
+	PREFETCHT0   1984(R9)
+	VPXORD       896(R9), Z4, Z28
+	VPXORD       960(R9), Z4, Z29
+	VPBROADCASTD 28(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 68(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 108(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z5, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z5, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 148(R10), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z5, Z28, Z28
+	VPADDD       Z28, Z21, Z21
 	VCVTDQ2PS    Z23, Z23
-	VFMADD213PS  Z5, Z20, Z22
-	VFMADD213PS  Z5, Z20, Z23
-	VMULPS       Z18, Z22, Z22
-	VMULPS       Z19, Z23, Z23
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z24
-	VFMADD231PS  Z24, Z22, Z12
-	VFMADD231PS  Z24, Z23, Z13
-	VPBROADCASTD 2112(R15), Z24
-	VFMADD231PS  Z24, Z22, Z14
-	VFMADD231PS  Z24, Z23, Z15
-	VPBROADCASTD 4224(R15), Z24
-	VFMADD231PS  Z24, Z22, Z16
-	VFMADD231PS  Z24, Z23, Z17
-	ADDQ         $+1, R14
-	CMPQ         R14, $+16
-	JLT          depth5
-	ADDQ         $+1, R12
-	CMPQ         R12, $+2
-	JLT          half4
-	ADDQ         $+1, R9
-	CMPQ         R9, BX
-	JLT          part3
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VPBROADCASTD 32(R10), Z28
+	VMULPS       Z28, Z23, Z23
+	VCVTPH2PS    1024(R9), Z29
+	VFMADD231PS  Z29, Z23, Z12
+	VMULPS       Z28, Z22, Z22
+	VCVTPH2PS    1056(R9), Z23
+	VFMADD231PS  Z23, Z22, Z13
+	VPBROADCASTD 72(R10), Z22
+	VMULPS       Z22, Z25, Z25
+	VFMADD231PS  Z29, Z25, Z14
+	VMULPS       Z22, Z24, Z22
+	VFMADD231PS  Z23, Z22, Z15
+	VPBROADCASTD 112(R10), Z22
+	VMULPS       Z22, Z27, Z24
+	VFMADD231PS  Z29, Z24, Z16
+	VMULPS       Z22, Z26, Z22
+	VFMADD231PS  Z23, Z22, Z17
+	VPBROADCASTD 152(R10), Z22
+	VMULPS       Z22, Z20, Z20
+	VFMADD231PS  Z29, Z20, Z18
+	VMULPS       Z22, Z21, Z20
+	VFMADD231PS  Z23, Z20, Z19
+	PREFETCHT0   2048(R9)
+	ADDQ         $+1, R8
+	MOVQ         824(DI), R9
+	CMPQ         R8, R9
+	JLT          part8
 
-part3_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	VMULPS       Z6, Z15, Z15
-	VMULPS       Z6, Z16, Z16
-	VMULPS       Z6, Z17, Z17
-	IMUL3Q       $+12, SI, R8
-	MOVQ         304(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD (R8), Z18
-	VPCMPGTD     Z8, Z18, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z18, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 4(R8), Z19
-	VPCMPGTD     Z8, Z19, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPCMPGTD     Z11, Z19, K1
-	VBLENDMPS    Z7, Z15, K1, Z15
-	VPBROADCASTD 8(R8), Z20
-	VPCMPGTD     Z8, Z20, K1
-	VBLENDMPS    Z7, Z16, K1, Z16
-	VPCMPGTD     Z11, Z20, K1
-	VBLENDMPS    Z7, Z17, K1, Z17
-	VPCMPGTD     Z9, Z18, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z10, Z18, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z9, Z19, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	VPCMPGTD     Z10, Z19, K1
-	VBLENDMPS    Z15, Z7, K1, Z15
-	VPCMPGTD     Z9, Z20, K1
-	VBLENDMPS    Z16, Z7, K1, Z16
-	VPCMPGTD     Z10, Z20, K1
-	VBLENDMPS    Z17, Z7, K1, Z17
-	IMUL3Q       $+3264, SI, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      Z12, (R8)
-	VMOVUPS      Z13, 64(R8)
-	VMOVUPS      Z14, 1088(R8)
-	VMOVUPS      Z15, 1152(R8)
-	VMOVUPS      Z16, 2176(R8)
-	VMOVUPS      Z17, 2240(R8)
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
+part8_end:
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+4352, DX, SI
+	MOVQ    784(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z12, (SI)
+	VMOVUPS Z13, 64(SI)
+	VMOVUPS Z14, 1088(SI)
+	VMOVUPS Z15, 1152(SI)
+	VMOVUPS Z16, 2176(SI)
+	VMOVUPS Z17, 2240(SI)
+	VMOVUPS Z18, 3264(SI)
+	VMOVUPS Z19, 3328(SI)
+	ADDQ    $+1, DX
+	MOVQ    816(DI), SI
+	CMPQ    DX, SI
+	JLT     query7
 
-query2_end:
-	MOVQ 288(DI), CX
+query7_end:
+	MOVQ 760(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 312(DI), DX
-	CMPQ CX, DX
-	JLT  page1
+	MOVQ CX, 760(DI)
+	CMPQ CX, BX
+	JLT  page6
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax6_end
+page6_end:
+	MOVQ         768(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z12
+	VPADDD       256(DI), Z12, Z13
+	VPADDD       320(DI), Z12, Z12
+	MOVQ         696(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         768(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         688(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         776(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
 
-softmax6:
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         808(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         736(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z14
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z15
+	VMOVUPS      64(R11), Z16
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z17
+	VPADDD       Z17, Z13, Z18
+	VPADDD       384(DI), Z18, Z19
+	VPADDD       Z17, Z12, Z17
+	VPADDD       384(DI), Z17, Z20
+	VPCMPGTD     Z20, Z14, K1
+	VBLENDMPS    Z1, Z16, K1, Z16
+	VPCMPGTD     Z19, Z14, K1
+	VBLENDMPS    Z16, Z1, K1, Z16
+	VPCMPGTD     Z17, Z14, K1
+	VBLENDMPS    Z1, Z15, K1, Z15
+	VPCMPGTD     Z18, Z14, K1
+	VBLENDMPS    Z15, Z1, K1, Z15
+	VMOVUPS      Z15, (R11)
+	VMOVUPS      Z16, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 776(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 776(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
+	MOVQ    808(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
+	VMOVAPS Z1, Z12
+	VMOVAPS Z1, Z13
 	MOVQ    $+0, SI
-	MOVQ    312(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk7_end
+	CMPQ    BX, $+1
+	JLT     chunk12_end
 
-chunk7:
+chunk12:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
+	VMOVUPS (R8), Z14
+	VMAXPS  Z12, Z14, Z12
+	VMOVUPS 64(R8), Z14
+	VMAXPS  Z13, Z14, Z13
 	ADDQ    $+1, SI
-	MOVQ    312(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk7
+	CMPQ    SI, BX
+	JLT     chunk12
 
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+chunk12_end:
+	VPANDD     Z2, Z12, Z14
+	VPANDD     Z2, Z13, Z15
+	VPXORD     Z2, Z12, Z16
+	VPCMPGTD   Z12, Z3, K1
+	VBLENDMPS  Z16, Z12, K1, Z12
+	VMOVUPS    448(DI), Z16
+	VPCMPGTD   Z14, Z16, K1
+	VBLENDMPS  Z12, Z2, K1, Z12
+	VPXORD     Z2, Z13, Z14
+	VPCMPGTD   Z13, Z3, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMOVUPS    448(DI), Z14
+	VPCMPGTD   Z15, Z14, K1
+	VBLENDMPS  Z13, Z2, K1, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0x4e, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0xb1, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0x4e, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0xb1, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPXORD     Z2, Z12, Z13
+	VPCMPGTD   Z12, Z3, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPXORD     X13, X13, X13
+	VPXORD     X14, X14, X14
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z15
+	VMOVUPS     64(R8), Z16
+	VSUBPS      Z12, Z15, Z15
+	VSUBPS      Z12, Z16, Z16
+	VADDPS      Z6, Z15, Z17
+	VADDPS      Z6, Z16, Z18
+	VSUBPS      Z6, Z17, Z19
+	VSUBPS      Z6, Z18, Z20
+	VSUBPS      Z19, Z15, Z19
+	VSUBPS      Z20, Z16, Z20
+	VMOVUPS     576(DI), Z21
+	VFMADD231PS 512(DI), Z19, Z21
+	VMOVUPS     576(DI), Z22
+	VFMADD231PS 512(DI), Z20, Z22
+	VFMADD213PS Z7, Z19, Z21
+	VFMADD213PS Z7, Z20, Z22
+	VFMADD213PS Z8, Z19, Z21
+	VFMADD213PS Z8, Z20, Z22
+	VFMADD213PS Z9, Z19, Z21
+	VFMADD213PS Z10, Z19, Z21
+	VFMADD213PS Z9, Z20, Z22
+	VFMADD213PS Z10, Z20, Z22
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z11, Z15, K1
+	VBLENDMPS   Z3, Z17, K1, Z15
+	VMULPS      Z15, Z21, Z15
+	VCMPPS      $0x11, Z11, Z16, K1
+	VBLENDMPS   Z3, Z18, K1, Z16
+	VMULPS      Z16, Z22, Z16
+	VMOVUPS     Z15, (R8)
+	VMOVUPS     Z16, 64(R8)
+	VADDPS      Z15, Z13, Z13
+	VADDPS      Z16, Z14, Z14
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0x4e, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0xb1, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0x4e, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         792(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z14
+	VMAXPS       Z12, Z14, Z15
+	VSUBPS       Z15, Z14, Z14
+	VADDPS       Z6, Z14, Z16
+	VSUBPS       Z6, Z16, Z17
+	VSUBPS       Z17, Z14, Z17
+	VMOVUPS      576(DI), Z18
+	VFMADD231PS  512(DI), Z17, Z18
+	VFMADD213PS  Z7, Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z11, Z14, K1
+	VBLENDMPS    Z3, Z16, K1, Z14
+	VMULPS       Z14, Z18, Z14
+	VSUBPS       Z15, Z12, Z12
+	VADDPS       Z6, Z12, Z16
+	VSUBPS       Z6, Z16, Z17
+	VSUBPS       Z17, Z12, Z17
+	VMOVUPS      576(DI), Z18
+	VFMADD231PS  512(DI), Z17, Z18
+	VFMADD213PS  Z7, Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z11, Z12, K1
+	VBLENDMPS    Z3, Z16, K1, Z12
+	VMULPS       Z12, Z18, Z12
+	VMOVSS       X15, 2048(SI)
+	VPBROADCASTD 2052(SI), Z15
+	VMULPS       Z14, Z15, Z15
+	VFMADD231PS  Z12, Z13, Z15
+	VMOVSS       X15, 2052(SI)
+	VMOVSS       X14, 1024(DX)
+	VMOVSS       X12, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         776(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ 824(DI), DX
+	CMPQ DX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   CX, DX
+	MOVQ   752(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   744(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   792(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   816(DI), R9
+	CMPQ   R9, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+4352, R8, R9
+	MOVQ   808(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    800(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset17:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	VCVTPH2PS    (R14), Z20
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z21
+	VFMADD231PS  Z21, Z20, Z12
+	VCVTPH2PS    32(R14), Z22
+	VFMADD231PS  Z21, Z22, Z13
+	VPBROADCASTD 1088(R15), Z21
+	VFMADD231PS  Z21, Z20, Z14
+	VFMADD231PS  Z21, Z22, Z15
+	VPBROADCASTD 2176(R15), Z21
+	VFMADD231PS  Z21, Z20, Z16
+	VFMADD231PS  Z21, Z22, Z17
+	VPBROADCASTD 3264(R15), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VFMADD231PS  Z21, Z22, Z19
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset17
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+8448, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      2112(R10), Z22
+	VMOVUPS      2176(R10), Z23
+	VMOVUPS      4224(R10), Z24
+	VMOVUPS      4288(R10), Z25
+	VMOVUPS      6336(R10), Z26
+	VMOVUPS      6400(R10), Z27
+	VPBROADCASTD 1024(R9), Z28
+	VMULPS       Z28, Z20, Z20
+	VPBROADCASTD 1028(R9), Z29
+	VFMADD231PS  Z29, Z12, Z20
+	VMULPS       Z28, Z21, Z12
+	VFMADD231PS  Z29, Z13, Z12
+	VPBROADCASTD 2112(R9), Z13
+	VMULPS       Z13, Z22, Z21
+	VPBROADCASTD 2116(R9), Z22
+	VFMADD231PS  Z22, Z14, Z21
+	VMULPS       Z13, Z23, Z13
+	VFMADD231PS  Z22, Z15, Z13
+	VPBROADCASTD 3200(R9), Z14
+	VMULPS       Z14, Z24, Z15
+	VPBROADCASTD 3204(R9), Z22
+	VFMADD231PS  Z22, Z16, Z15
+	VMULPS       Z14, Z25, Z14
+	VFMADD231PS  Z22, Z17, Z14
+	VPBROADCASTD 4288(R9), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 4292(R9), Z22
+	VFMADD231PS  Z22, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z22, Z19, Z16
+	VMOVUPS      Z20, (R10)
+	VMOVUPS      Z12, 64(R10)
+	VMOVUPS      Z21, 2112(R10)
+	VMOVUPS      Z13, 2176(R10)
+	VMOVUPS      Z15, 4224(R10)
+	VMOVUPS      Z14, 4288(R10)
+	VMOVUPS      Z17, 6336(R10)
+	VMOVUPS      Z16, 6400(R10)
+	ADDQ         $+1, R8
+	MOVQ         816(DI), R9
+	CMPQ         R8, R9
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, CX
+	MOVQ 824(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 720(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 720(DI)
+	MOVQ 704(DI), CX
+	CMPQ BX, CX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_kq8_0_vf16_avx512_32x12_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)
+TEXT ·attend_kq8_0_vf16_avx512_32x12_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, 1152(DI)
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1088(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 2864(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         88(DI), CX
+	MOVQ         CX, 2936(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 2896(DI)
+	MOVQ         $+0, CX
+	MOVQ         2896(DI), DX
+	CMPQ         DX, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, CX, DX
+	LEAQ   (BX)(DX*1), DX
+	IMUL3Q $+40, CX, SI
+	MOVQ   2864(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   2936(DI), R9
+	CMPQ   R9, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z9
+	VMOVUPS     64(R9), Z10
+	VPANDD      1088(DI), Z9, Z11
+	VPANDD      1088(DI), Z10, Z12
+	VPMAXSD     Z1, Z11, Z11
+	VPMAXSD     Z1, Z12, Z12
+	VPMAXSD     Z12, Z11, Z11
+	VSHUFI32X4  $0x4e, Z11, Z11, Z12
+	VPMAXSD     Z12, Z11, Z11
+	VSHUFI32X4  $0xb1, Z11, Z11, Z12
+	VPMAXSD     Z12, Z11, Z11
+	VPSHUFD     $0x4e, Z11, Z12
+	VPMAXSD     Z12, Z11, Z11
+	VPSHUFD     $0xb1, Z11, Z12
+	VPMAXSD     Z12, Z11, Z11
+	VDIVPS      Z11, Z2, Z12
+	VMULPS      Z3, Z11, Z11
+	IMUL3Q      $+1920, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVSS      X11, 32(R9)
+	VMOVAPS     Z4, Z11
+	VFMADD231PS Z12, Z9, Z11
+	VFMADD213PS Z4, Z10, Z12
+	VMAXPS      Z5, Z11, Z9
+	VMAXPS      Z5, Z12, Z10
+	VPMOVDB     Z9, (R9)
+	VPMOVDB     Z10, 16(R9)
+	VPADDD      Z10, Z9, Z11
+	VPADDD      Z6, Z11, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z6, Z11, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z13
+	VPADDD      Z13, Z11, Z11
+	VPADDD      Z6, Z11, Z14
+	VPSHUFD     $0x4e, Z14, Z14
+	VPADDD      Z14, Z11, Z11
+	VPADDD      Z6, Z11, Z11
+	VPSHUFD     $0xb1, Z11, Z11
+	VPMULLD     Z7, Z9, Z9
+	VPMULLD     Z7, Z10, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMULLD     Z7, Z12, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMULLD     Z7, Z13, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMULLD     Z7, Z14, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMULLD     Z7, Z11, Z10
+	VPADDD      Z10, Z9, Z9
+	VPADDD      Z8, Z9, Z9
+	VMOVSS      X9, 36(R9)
+	ADDQ        $+1, R8
+	MOVQ        2936(DI), R9
+	CMPQ        R8, R9
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, CX
+	MOVQ 2896(DI), DX
+	CMPQ CX, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 2808(DI)
+	VPBROADCASTD CX, Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         2808(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 2752(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 2760(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 960(DI)
+	VPXORD       X0, X0, X0
+	VMOVUPS      Z0, 1216(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 2768(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 2776(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 2784(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 2792(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 2688(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         40(DI), SI
+	MOVQ         SI, 2920(DI)
+	MOVQ         2896(DI), SI
+	ADDQ         $+11, SI
+	MOVQ         $+2863311531, R8
+	IMULQ        SI, R8
+	MOVQ         R8, SI
+	SHRQ         $0x23, SI
+	MOVQ         SI, 2928(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 2824(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 2840(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 2800(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1024(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 512(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 576(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 640(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 704(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 768(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 832(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 896(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 2848(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 2856(DI)
+	MOVQ         2824(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 2816(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 2832(DI)
+	MOVQ         2816(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    2832(DI), BX
+	MOVQ    2760(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    2752(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 2904(DI)
+	MOVQ    2832(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    2768(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    2896(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q  $+2112, CX, DX
+	MOVQ    2904(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 960(DI), Z1
+	VMOVSS  X1, 2048(DX)
+	VMOVUPS 1216(DI), Z1
+	VMOVSS  X1, 2052(DX)
+	MOVQ    $+0, SI
+	MOVQ    2936(DI), R8
+	CMPQ    R8, $+1
+	JLT     channel5_end
+
+channel5:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1216(DI), Z1
+	VMOVUPS Z1, (R8)
+	VMOVUPS 1216(DI), Z1
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    2936(DI), R8
+	CMPQ    SI, R8
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    2832(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    2792(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 2880(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    2784(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 2912(DI)
+	MOVQ    2880(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    2824(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 2872(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    2872(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    2912(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    2936(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+1088, CX, CX
+	MOVQ    2776(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    2872(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    2920(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 2888(DI)
+	MOVQ    $+0, DX
+	MOVQ    2928(DI), SI
+	CMPQ    SI, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q  $+480, DX, SI
+	MOVQ    2864(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 1920(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 1984(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2048(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2112(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2176(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2240(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2304(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2368(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2432(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2496(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2560(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 2624(DI)
+	VPXORD  X1, X1, X1
+	VPXORD  X2, X2, X2
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1344(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1280(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1408(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1472(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1536(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1600(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1664(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1728(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1792(DI)
+	VPXORD  X3, X3, X3
+	VMOVUPS Z3, 1856(DI)
+	MOVQ    $+0, R8
+	MOVQ    2936(DI), R9
+	CMPQ    R9, $+1
+	JLT     part8_end
+
+part8:
+	IMUL3Q       $+1088, R8, R9
+	LEAQ         (CX)(R9*1), R9
+	VMOVUPS      2688(DI), Z3
+	VPXORD       (R9), Z3, Z3
+	VMOVUPS      2688(DI), Z4
+	VPXORD       64(R9), Z4, Z4
+	IMUL3Q       $+1920, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VPBROADCASTD (R10), Z5
+	VPMADDUBSW   Z5, Z3, Z6
+	VPMADDUBSW   Z5, Z4, Z5
+	VPBROADCASTD 40(R10), Z7
+	VPMADDUBSW   Z7, Z3, Z8
+	VPMADDUBSW   Z7, Z4, Z7
+	VPBROADCASTD 80(R10), Z9
+	VPMADDUBSW   Z9, Z3, Z10
+	VPMADDUBSW   Z9, Z4, Z9
+	VPBROADCASTD 120(R10), Z11
+	VPMADDUBSW   Z11, Z3, Z12
+	VPMADDUBSW   Z11, Z4, Z11
+	VPBROADCASTD 160(R10), Z13
+	VPMADDUBSW   Z13, Z3, Z14
+	VPMADDUBSW   Z13, Z4, Z13
+	VPBROADCASTD 200(R10), Z15
+	VPMADDUBSW   Z15, Z3, Z16
+	VPMADDUBSW   Z15, Z4, Z15
+	VPBROADCASTD 240(R10), Z17
+	VPMADDUBSW   Z17, Z3, Z18
+	VPMADDUBSW   Z17, Z4, Z17
+	VPBROADCASTD 280(R10), Z19
+	VPMADDUBSW   Z19, Z3, Z20
+	VPMADDUBSW   Z19, Z4, Z19
+	VPBROADCASTD 320(R10), Z21
+	VPMADDUBSW   Z21, Z3, Z22
+	VPMADDUBSW   Z21, Z4, Z21
+	VPBROADCASTD 360(R10), Z23
+	VPMADDUBSW   Z23, Z3, Z24
+	VPMADDUBSW   Z23, Z4, Z23
+	VPBROADCASTD 400(R10), Z25
+	VPMADDUBSW   Z25, Z3, Z26
+	VPMADDUBSW   Z25, Z4, Z25
+	VPBROADCASTD 440(R10), Z27
+	VPMADDUBSW   Z27, Z3, Z3
+	VPMADDUBSW   Z27, Z4, Z4
+	VPMADDWD     Z0, Z6, Z6
+	VPMADDWD     Z0, Z5, Z5
+	VPMADDWD     Z0, Z8, Z8
+	VPMADDWD     Z0, Z7, Z7
+	VPMADDWD     Z0, Z10, Z10
+	VPMADDWD     Z0, Z9, Z9
+	VPMADDWD     Z0, Z12, Z12
+	VPMADDWD     Z0, Z11, Z11
+	VPMADDWD     Z0, Z14, Z14
+	VPMADDWD     Z0, Z13, Z13
+	VPMADDWD     Z0, Z16, Z16
+	VPMADDWD     Z0, Z15, Z15
+	VPMADDWD     Z0, Z18, Z18
+	VPMADDWD     Z0, Z17, Z17
+	VPMADDWD     Z0, Z20, Z20
+	VPMADDWD     Z0, Z19, Z19
+	VPMADDWD     Z0, Z22, Z22
+	VPMADDWD     Z0, Z21, Z21
+	VPMADDWD     Z0, Z24, Z24
+	VPMADDWD     Z0, Z23, Z23
+	VPMADDWD     Z0, Z26, Z26
+	VPMADDWD     Z0, Z25, Z25
+	VPMADDWD     Z0, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPBROADCASTD 36(R10), Z27
+	VPADDD       Z6, Z27, Z6
+	VPADDD       Z5, Z27, Z5
+	VPBROADCASTD 76(R10), Z27
+	VPADDD       Z8, Z27, Z8
+	VPADDD       Z7, Z27, Z7
+	VPBROADCASTD 116(R10), Z27
+	VPADDD       Z10, Z27, Z10
+	VPADDD       Z9, Z27, Z9
+	VPBROADCASTD 156(R10), Z27
+	VPADDD       Z12, Z27, Z12
+	VPADDD       Z11, Z27, Z11
+	VPBROADCASTD 196(R10), Z27
+	VPADDD       Z14, Z27, Z14
+	VPADDD       Z13, Z27, Z13
+	VPBROADCASTD 236(R10), Z27
+	VPADDD       Z16, Z27, Z16
+	VPADDD       Z15, Z27, Z15
+	VPBROADCASTD 276(R10), Z27
+	VPADDD       Z18, Z27, Z18
+	VPADDD       Z17, Z27, Z17
+	VPBROADCASTD 316(R10), Z27
+	VPADDD       Z20, Z27, Z20
+	VPADDD       Z19, Z27, Z19
+	VPBROADCASTD 356(R10), Z27
+	VPADDD       Z22, Z27, Z22
+	VPADDD       Z21, Z27, Z21
+	VPBROADCASTD 396(R10), Z27
+	VPADDD       Z24, Z27, Z24
+	VPADDD       Z23, Z27, Z23
+	VPBROADCASTD 436(R10), Z27
+	VPADDD       Z26, Z27, Z26
+	VPADDD       Z25, Z27, Z25
+	VPBROADCASTD 476(R10), Z27
+	VPADDD       Z3, Z27, Z3
+	VPADDD       Z4, Z27, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       128(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       192(R9), Z28, Z28
+	VPBROADCASTD 4(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 44(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 84(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 124(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 164(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 204(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 244(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 284(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 324(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 364(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 404(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 444(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       256(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       320(R9), Z28, Z28
+	VPBROADCASTD 8(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 48(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 88(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 128(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 168(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 208(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 248(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 288(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 328(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 368(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 408(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 448(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       384(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       448(R9), Z28, Z28
+	VPBROADCASTD 12(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 52(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 92(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 132(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 172(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 212(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 252(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 292(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 332(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 372(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 412(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 452(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       512(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       576(R9), Z28, Z28
+	VPBROADCASTD 16(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 56(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 96(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 136(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 176(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 216(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 256(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 296(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 336(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 376(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 416(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 456(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       640(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       704(R9), Z28, Z28
+	VPBROADCASTD 20(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 60(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 100(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 140(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 180(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 220(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 260(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 300(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 340(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 380(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 420(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 460(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       768(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       832(R9), Z28, Z28
+	VPBROADCASTD 24(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 64(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 104(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 144(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 184(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 224(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 264(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 304(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 344(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 384(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 424(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 464(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VMOVUPS      2688(DI), Z27
+	VPXORD       896(R9), Z27, Z27
+	VMOVUPS      2688(DI), Z28
+	VPXORD       960(R9), Z28, Z28
+	VPBROADCASTD 28(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z6, Z6
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z5, Z5
+	VPBROADCASTD 68(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z8, Z8
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z7, Z7
+	VPBROADCASTD 108(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z10, Z10
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z9, Z9
+	VPBROADCASTD 148(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z12, Z12
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z11, Z11
+	VPBROADCASTD 188(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z14, Z14
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z13, Z13
+	VPBROADCASTD 228(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z16, Z16
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z15, Z15
+	VPBROADCASTD 268(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z17, Z17
+	VPBROADCASTD 308(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z20, Z20
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z19, Z19
+	VPBROADCASTD 348(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPBROADCASTD 388(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPBROADCASTD 428(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z30
+	VPMADDWD     Z0, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z0, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 468(R10), Z29
+	VPMADDUBSW   Z29, Z27, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z3, Z3
+	VPMADDUBSW   Z29, Z28, Z27
+	VPMADDWD     Z0, Z27, Z27
+	VPADDD       Z27, Z4, Z4
+	VCVTDQ2PS    Z6, Z6
+	VCVTDQ2PS    Z5, Z5
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z7, Z7
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z12, Z12
+	VCVTDQ2PS    Z11, Z11
+	VCVTDQ2PS    Z14, Z14
+	VCVTDQ2PS    Z13, Z13
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z15, Z15
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z19, Z19
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z21, Z21
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z3, Z3
+	VCVTDQ2PS    Z4, Z4
+	VPBROADCASTD 32(R10), Z27
+	VMULPS       Z27, Z6, Z6
+	VCVTPH2PS    1024(R9), Z28
+	VFMADD213PS  1920(DI), Z28, Z6
+	VMOVUPS      Z6, 1920(DI)
+	VMULPS       Z27, Z5, Z5
+	VCVTPH2PS    1056(R9), Z6
+	VFMADD213PS  1984(DI), Z6, Z5
+	VMOVUPS      Z5, 1984(DI)
+	VPBROADCASTD 72(R10), Z5
+	VMULPS       Z5, Z8, Z8
+	VFMADD213PS  2048(DI), Z28, Z8
+	VMOVUPS      Z8, 2048(DI)
+	VMULPS       Z5, Z7, Z5
+	VFMADD213PS  2112(DI), Z6, Z5
+	VMOVUPS      Z5, 2112(DI)
+	VPBROADCASTD 112(R10), Z5
+	VMULPS       Z5, Z10, Z7
+	VFMADD213PS  2176(DI), Z28, Z7
+	VMOVUPS      Z7, 2176(DI)
+	VMULPS       Z5, Z9, Z5
+	VFMADD213PS  2240(DI), Z6, Z5
+	VMOVUPS      Z5, 2240(DI)
+	VPBROADCASTD 152(R10), Z5
+	VMULPS       Z5, Z12, Z7
+	VFMADD213PS  2304(DI), Z28, Z7
+	VMOVUPS      Z7, 2304(DI)
+	VMULPS       Z5, Z11, Z5
+	VFMADD213PS  2368(DI), Z6, Z5
+	VMOVUPS      Z5, 2368(DI)
+	VPBROADCASTD 192(R10), Z5
+	VMULPS       Z5, Z14, Z7
+	VFMADD213PS  2432(DI), Z28, Z7
+	VMOVUPS      Z7, 2432(DI)
+	VMULPS       Z5, Z13, Z5
+	VFMADD213PS  2496(DI), Z6, Z5
+	VMOVUPS      Z5, 2496(DI)
+	VPBROADCASTD 232(R10), Z5
+	VMULPS       Z5, Z16, Z7
+	VFMADD213PS  2560(DI), Z28, Z7
+	VMOVUPS      Z7, 2560(DI)
+	VMULPS       Z5, Z15, Z5
+	VFMADD213PS  2624(DI), Z6, Z5
+	VMOVUPS      Z5, 2624(DI)
+	VPBROADCASTD 272(R10), Z5
+	VMULPS       Z5, Z18, Z7
+	VFMADD231PS  Z28, Z7, Z1
+	VMULPS       Z5, Z17, Z5
+	VFMADD231PS  Z6, Z5, Z2
+	VPBROADCASTD 312(R10), Z5
+	VMULPS       Z5, Z20, Z7
+	VFMADD213PS  1344(DI), Z28, Z7
+	VMOVUPS      Z7, 1344(DI)
+	VMULPS       Z5, Z19, Z5
+	VFMADD213PS  1280(DI), Z6, Z5
+	VMOVUPS      Z5, 1280(DI)
+	VPBROADCASTD 352(R10), Z5
+	VMULPS       Z5, Z22, Z7
+	VFMADD213PS  1408(DI), Z28, Z7
+	VMOVUPS      Z7, 1408(DI)
+	VMULPS       Z5, Z21, Z5
+	VFMADD213PS  1472(DI), Z6, Z5
+	VMOVUPS      Z5, 1472(DI)
+	VPBROADCASTD 392(R10), Z5
+	VMULPS       Z5, Z24, Z7
+	VFMADD213PS  1536(DI), Z28, Z7
+	VMOVUPS      Z7, 1536(DI)
+	VMULPS       Z5, Z23, Z5
+	VFMADD213PS  1600(DI), Z6, Z5
+	VMOVUPS      Z5, 1600(DI)
+	VPBROADCASTD 432(R10), Z5
+	VMULPS       Z5, Z26, Z7
+	VFMADD213PS  1664(DI), Z28, Z7
+	VMOVUPS      Z7, 1664(DI)
+	VMULPS       Z5, Z25, Z5
+	VFMADD213PS  1728(DI), Z6, Z5
+	VMOVUPS      Z5, 1728(DI)
+	VPBROADCASTD 472(R10), Z5
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  1792(DI), Z28, Z3
+	VMOVUPS      Z3, 1792(DI)
+	VMULPS       Z5, Z4, Z3
+	VFMADD213PS  1856(DI), Z6, Z3
+	VMOVUPS      Z3, 1856(DI)
+	ADDQ         $+1, R8
+	MOVQ         2936(DI), R9
+	CMPQ         R8, R9
+	JLT          part8
+
+part8_end:
+	VMOVUPS 1152(DI), Z3
+	VMULPS  1920(DI), Z3, Z3
+	VMOVUPS 1152(DI), Z4
+	VMULPS  1984(DI), Z4, Z4
+	VMOVUPS 1152(DI), Z5
+	VMULPS  2048(DI), Z5, Z5
+	VMOVUPS 1152(DI), Z6
+	VMULPS  2112(DI), Z6, Z6
+	VMOVUPS 1152(DI), Z7
+	VMULPS  2176(DI), Z7, Z7
+	VMOVUPS 1152(DI), Z8
+	VMULPS  2240(DI), Z8, Z8
+	VMOVUPS 1152(DI), Z9
+	VMULPS  2304(DI), Z9, Z9
+	VMOVUPS 1152(DI), Z10
+	VMULPS  2368(DI), Z10, Z10
+	VMOVUPS 1152(DI), Z11
+	VMULPS  2432(DI), Z11, Z11
+	VMOVUPS 1152(DI), Z12
+	VMULPS  2496(DI), Z12, Z12
+	VMOVUPS 1152(DI), Z13
+	VMULPS  2560(DI), Z13, Z13
+	VMOVUPS 1152(DI), Z14
+	VMULPS  2624(DI), Z14, Z14
+	VMULPS  1152(DI), Z1, Z1
+	VMULPS  1152(DI), Z2, Z2
+	VMOVUPS 1152(DI), Z15
+	VMULPS  1344(DI), Z15, Z15
+	VMOVUPS 1152(DI), Z16
+	VMULPS  1280(DI), Z16, Z16
+	VMOVUPS 1152(DI), Z17
+	VMULPS  1408(DI), Z17, Z17
+	VMOVUPS 1152(DI), Z18
+	VMULPS  1472(DI), Z18, Z18
+	VMOVUPS 1152(DI), Z19
+	VMULPS  1536(DI), Z19, Z19
+	VMOVUPS 1152(DI), Z20
+	VMULPS  1600(DI), Z20, Z20
+	VMOVUPS 1152(DI), Z21
+	VMULPS  1664(DI), Z21, Z21
+	VMOVUPS 1152(DI), Z22
+	VMULPS  1728(DI), Z22, Z22
+	VMOVUPS 1152(DI), Z23
+	VMULPS  1792(DI), Z23, Z23
+	VMOVUPS 1152(DI), Z24
+	VMULPS  1856(DI), Z24, Z24
+	IMUL3Q  $+13056, DX, SI
+	MOVQ    2888(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 1088(SI)
+	VMOVUPS Z6, 1152(SI)
+	VMOVUPS Z7, 2176(SI)
+	VMOVUPS Z8, 2240(SI)
+	VMOVUPS Z9, 3264(SI)
+	VMOVUPS Z10, 3328(SI)
+	VMOVUPS Z11, 4352(SI)
+	VMOVUPS Z12, 4416(SI)
+	VMOVUPS Z13, 5440(SI)
+	VMOVUPS Z14, 5504(SI)
+	VMOVUPS Z1, 6528(SI)
+	VMOVUPS Z2, 6592(SI)
+	VMOVUPS Z15, 7616(SI)
+	VMOVUPS Z16, 7680(SI)
+	VMOVUPS Z17, 8704(SI)
+	VMOVUPS Z18, 8768(SI)
+	VMOVUPS Z19, 9792(SI)
+	VMOVUPS Z20, 9856(SI)
+	VMOVUPS Z21, 10880(SI)
+	VMOVUPS Z22, 10944(SI)
+	VMOVUPS Z23, 11968(SI)
+	VMOVUPS Z24, 12032(SI)
+	ADDQ    $+1, DX
+	MOVQ    2928(DI), SI
+	CMPQ    DX, SI
+	JLT     query7
+
+query7_end:
+	MOVQ 2872(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 2872(DI)
+	CMPQ CX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         2880(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z1
+	VPADDD       256(DI), Z1, Z2
+	VPADDD       320(DI), Z1, Z1
+	MOVQ         2808(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         2880(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         2800(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         2896(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         2920(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         2840(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z3
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z6
+	VPADDD       Z6, Z2, Z7
+	VPADDD       384(DI), Z7, Z8
+	VPADDD       Z6, Z1, Z6
+	VPADDD       384(DI), Z6, Z9
+	VMOVUPS      960(DI), Z10
+	VPCMPGTD     Z9, Z3, K1
+	VBLENDMPS    Z10, Z5, K1, Z5
+	VMOVUPS      960(DI), Z9
+	VPCMPGTD     Z8, Z3, K1
+	VBLENDMPS    Z5, Z9, K1, Z5
+	VMOVUPS      960(DI), Z8
+	VPCMPGTD     Z6, Z3, K1
+	VBLENDMPS    Z8, Z4, K1, Z4
+	VMOVUPS      960(DI), Z6
+	VPCMPGTD     Z7, Z3, K1
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 2896(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 2896(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    2920(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 960(DI), Z1
+	VMOVUPS 960(DI), Z2
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z3
+	VMAXPS  Z1, Z3, Z1
+	VMOVUPS 64(R8), Z3
+	VMAXPS  Z2, Z3, Z2
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     1088(DI), Z1, Z3
+	VPANDD     1088(DI), Z2, Z4
+	VPXORD     1088(DI), Z1, Z5
+	VMOVUPS    1216(DI), Z6
+	VPCMPGTD   Z1, Z6, K1
+	VBLENDMPS  Z5, Z1, K1, Z1
+	VMOVUPS    448(DI), Z5
+	VMOVUPS    1088(DI), Z6
+	VPCMPGTD   Z3, Z5, K1
+	VBLENDMPS  Z1, Z6, K1, Z1
+	VPXORD     1088(DI), Z2, Z3
+	VMOVUPS    1216(DI), Z5
+	VPCMPGTD   Z2, Z5, K1
+	VBLENDMPS  Z3, Z2, K1, Z2
+	VMOVUPS    448(DI), Z3
+	VMOVUPS    1088(DI), Z5
+	VPCMPGTD   Z4, Z3, K1
+	VBLENDMPS  Z2, Z5, K1, Z2
+	VPMAXSD    Z2, Z1, Z1
+	VSHUFI32X4 $0x4e, Z1, Z1, Z2
+	VPMAXSD    Z2, Z1, Z1
+	VSHUFI32X4 $0xb1, Z1, Z1, Z2
+	VPMAXSD    Z2, Z1, Z1
+	VPSHUFD    $0x4e, Z1, Z2
+	VPMAXSD    Z2, Z1, Z1
+	VPSHUFD    $0xb1, Z1, Z2
+	VPMAXSD    Z2, Z1, Z1
+	VPXORD     1088(DI), Z1, Z2
+	VMOVUPS    1216(DI), Z3
+	VPCMPGTD   Z1, Z3, K1
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPXORD     X2, X2, X2
+	VPXORD     X3, X3, X3
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z4
+	VMOVUPS     64(R8), Z5
+	VSUBPS      Z1, Z4, Z4
+	VSUBPS      Z1, Z5, Z5
+	VADDPS      1024(DI), Z4, Z6
+	VADDPS      1024(DI), Z5, Z7
+	VSUBPS      1024(DI), Z6, Z8
+	VSUBPS      1024(DI), Z7, Z9
+	VSUBPS      Z8, Z4, Z8
+	VSUBPS      Z9, Z5, Z9
+	VMOVUPS     576(DI), Z10
+	VFMADD231PS 512(DI), Z8, Z10
+	VMOVUPS     576(DI), Z11
+	VFMADD231PS 512(DI), Z9, Z11
+	VFMADD213PS 640(DI), Z8, Z10
+	VFMADD213PS 640(DI), Z9, Z11
+	VFMADD213PS 704(DI), Z8, Z10
+	VFMADD213PS 704(DI), Z9, Z11
+	VFMADD213PS 768(DI), Z8, Z10
+	VFMADD213PS 832(DI), Z8, Z10
+	VFMADD213PS 768(DI), Z9, Z11
+	VFMADD213PS 832(DI), Z9, Z11
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
+	VMOVUPS     896(DI), Z8
+	VMOVUPS     1216(DI), Z9
+	VCMPPS      $0x11, Z8, Z4, K1
+	VBLENDMPS   Z9, Z6, K1, Z4
+	VMULPS      Z4, Z10, Z4
+	VMOVUPS     896(DI), Z6
+	VMOVUPS     1216(DI), Z8
+	VCMPPS      $0x11, Z6, Z5, K1
+	VBLENDMPS   Z8, Z7, K1, Z5
+	VMULPS      Z5, Z11, Z5
+	VMOVUPS     Z4, (R8)
+	VMOVUPS     Z5, 64(R8)
+	VADDPS      Z4, Z2, Z2
+	VADDPS      Z5, Z3, Z3
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z3, Z2, Z2
+	VSHUFI32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFI32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPSHUFD      $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPSHUFD      $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         2904(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z3
+	VMAXPS       Z1, Z3, Z4
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       1024(DI), Z3, Z5
+	VSUBPS       1024(DI), Z5, Z6
+	VSUBPS       Z6, Z3, Z6
+	VMOVUPS      576(DI), Z7
+	VFMADD231PS  512(DI), Z6, Z7
+	VFMADD213PS  640(DI), Z6, Z7
+	VFMADD213PS  704(DI), Z6, Z7
+	VFMADD213PS  768(DI), Z6, Z7
+	VFMADD213PS  832(DI), Z6, Z7
+	VPSLLD       $0x17, Z5, Z5
+	VMOVUPS      896(DI), Z6
+	VMOVUPS      1216(DI), Z8
+	VCMPPS       $0x11, Z6, Z3, K1
+	VBLENDMPS    Z8, Z5, K1, Z3
+	VMULPS       Z3, Z7, Z3
+	VSUBPS       Z4, Z1, Z1
+	VADDPS       1024(DI), Z1, Z5
+	VSUBPS       1024(DI), Z5, Z6
+	VSUBPS       Z6, Z1, Z6
+	VMOVUPS      576(DI), Z7
+	VFMADD231PS  512(DI), Z6, Z7
+	VFMADD213PS  640(DI), Z6, Z7
+	VFMADD213PS  704(DI), Z6, Z7
+	VFMADD213PS  768(DI), Z6, Z7
+	VFMADD213PS  832(DI), Z6, Z7
+	VPSLLD       $0x17, Z5, Z5
+	VMOVUPS      896(DI), Z6
+	VMOVUPS      1216(DI), Z8
+	VCMPPS       $0x11, Z6, Z1, K1
+	VBLENDMPS    Z8, Z5, K1, Z1
+	VMULPS       Z1, Z7, Z1
+	VMOVSS       X4, 2048(SI)
+	VPBROADCASTD 2052(SI), Z4
+	VMULPS       Z3, Z4, Z4
+	VFMADD231PS  Z1, Z2, Z4
+	VMOVSS       X4, 2052(SI)
+	VMOVSS       X3, 1024(DX)
+	VMOVSS       X1, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         2896(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ 2936(DI), DX
+	CMPQ DX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   CX, DX
+	MOVQ   2856(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   2848(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   2904(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   2928(DI), R9
+	CMPQ   R9, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+13056, R8, R9
+	MOVQ   2920(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X1, X1, X1
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    2912(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset17:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	VCVTPH2PS    (R14), Z25
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z26
+	VFMADD231PS  Z26, Z25, Z1
+	VCVTPH2PS    32(R14), Z27
+	VFMADD231PS  Z26, Z27, Z2
+	VPBROADCASTD 1088(R15), Z26
+	VFMADD231PS  Z26, Z25, Z3
+	VFMADD231PS  Z26, Z27, Z4
+	VPBROADCASTD 2176(R15), Z26
+	VFMADD231PS  Z26, Z25, Z5
+	VFMADD231PS  Z26, Z27, Z6
+	VPBROADCASTD 3264(R15), Z26
+	VFMADD231PS  Z26, Z25, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VPBROADCASTD 4352(R15), Z26
+	VFMADD231PS  Z26, Z25, Z9
+	VFMADD231PS  Z26, Z27, Z10
+	VPBROADCASTD 5440(R15), Z26
+	VFMADD231PS  Z26, Z25, Z11
+	VFMADD231PS  Z26, Z27, Z12
+	VPBROADCASTD 6528(R15), Z26
+	VFMADD231PS  Z26, Z25, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VPBROADCASTD 7616(R15), Z26
+	VFMADD231PS  Z26, Z25, Z15
+	VFMADD231PS  Z26, Z27, Z16
+	VPBROADCASTD 8704(R15), Z26
+	VFMADD231PS  Z26, Z25, Z17
+	VFMADD231PS  Z26, Z27, Z18
+	VPBROADCASTD 9792(R15), Z26
+	VFMADD231PS  Z26, Z25, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VPBROADCASTD 10880(R15), Z26
+	VFMADD231PS  Z26, Z25, Z21
+	VFMADD231PS  Z26, Z27, Z22
+	VPBROADCASTD 11968(R15), Z26
+	VFMADD231PS  Z26, Z25, Z23
+	VFMADD231PS  Z26, Z27, Z24
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset17
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+25344, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VMOVUPS      2112(R10), Z27
+	VMOVUPS      2176(R10), Z28
+	VMOVUPS      4224(R10), Z29
+	VMOVUPS      4288(R10), Z30
+	VMOVUPS      6336(R10), Z31
+	VMOVUPS      Z31, 2368(DI)
+	VMOVUPS      6400(R10), Z31
+	VMOVUPS      Z31, 1280(DI)
+	VMOVUPS      8448(R10), Z31
+	VMOVUPS      Z31, 1344(DI)
+	VMOVUPS      8512(R10), Z31
+	VMOVUPS      Z31, 1408(DI)
+	VMOVUPS      10560(R10), Z31
+	VMOVUPS      Z31, 1472(DI)
+	VMOVUPS      10624(R10), Z31
+	VMOVUPS      Z31, 1536(DI)
+	VMOVUPS      12672(R10), Z31
+	VMOVUPS      Z31, 1600(DI)
+	VMOVUPS      12736(R10), Z31
+	VMOVUPS      Z31, 1664(DI)
+	VMOVUPS      14784(R10), Z31
+	VMOVUPS      Z31, 1728(DI)
+	VMOVUPS      14848(R10), Z31
+	VMOVUPS      Z31, 1792(DI)
+	VMOVUPS      16896(R10), Z31
+	VMOVUPS      Z31, 1856(DI)
+	VMOVUPS      16960(R10), Z31
+	VMOVUPS      Z31, 1920(DI)
+	VMOVUPS      19008(R10), Z31
+	VMOVUPS      Z31, 1984(DI)
+	VMOVUPS      19072(R10), Z31
+	VMOVUPS      Z31, 2048(DI)
+	VMOVUPS      21120(R10), Z31
+	VMOVUPS      Z31, 2112(DI)
+	VMOVUPS      21184(R10), Z31
+	VMOVUPS      Z31, 2176(DI)
+	VMOVUPS      23232(R10), Z31
+	VMOVUPS      Z31, 2240(DI)
+	VMOVUPS      23296(R10), Z31
+	VMOVUPS      Z31, 2304(DI)
+	VPBROADCASTD 1024(R9), Z31
+	VMULPS       Z31, Z25, Z25
+	VMOVUPS      Z25, 2432(DI)
+	VPBROADCASTD 1028(R9), Z25
+	VFMADD213PS  2432(DI), Z25, Z1
+	VMOVUPS      Z1, 2432(DI)
+	VMULPS       Z31, Z26, Z1
+	VFMADD231PS  Z25, Z2, Z1
+	VPBROADCASTD 2112(R9), Z2
+	VMULPS       Z2, Z27, Z25
+	VPBROADCASTD 2116(R9), Z26
+	VFMADD231PS  Z26, Z3, Z25
+	VMULPS       Z2, Z28, Z2
+	VFMADD231PS  Z26, Z4, Z2
+	VPBROADCASTD 3200(R9), Z3
+	VMULPS       Z3, Z29, Z4
+	VPBROADCASTD 3204(R9), Z26
+	VFMADD231PS  Z26, Z5, Z4
+	VMULPS       Z3, Z30, Z3
+	VFMADD231PS  Z26, Z6, Z3
+	VPBROADCASTD 4288(R9), Z5
+	VMULPS       2368(DI), Z5, Z6
+	VPBROADCASTD 4292(R9), Z26
+	VFMADD231PS  Z26, Z7, Z6
+	VMULPS       1280(DI), Z5, Z5
+	VFMADD231PS  Z26, Z8, Z5
+	VPBROADCASTD 5376(R9), Z7
+	VMULPS       1344(DI), Z7, Z8
+	VPBROADCASTD 5380(R9), Z26
+	VFMADD231PS  Z26, Z9, Z8
+	VMULPS       1408(DI), Z7, Z7
+	VFMADD231PS  Z26, Z10, Z7
+	VPBROADCASTD 6464(R9), Z9
+	VMULPS       1472(DI), Z9, Z10
+	VPBROADCASTD 6468(R9), Z26
+	VFMADD231PS  Z26, Z11, Z10
+	VMULPS       1536(DI), Z9, Z9
+	VFMADD231PS  Z26, Z12, Z9
+	VPBROADCASTD 7552(R9), Z11
+	VMULPS       1600(DI), Z11, Z12
+	VPBROADCASTD 7556(R9), Z26
+	VFMADD231PS  Z26, Z13, Z12
+	VMULPS       1664(DI), Z11, Z11
+	VFMADD231PS  Z26, Z14, Z11
+	VPBROADCASTD 8640(R9), Z13
+	VMULPS       1728(DI), Z13, Z14
+	VPBROADCASTD 8644(R9), Z26
+	VFMADD231PS  Z26, Z15, Z14
+	VMULPS       1792(DI), Z13, Z13
+	VFMADD231PS  Z26, Z16, Z13
+	VPBROADCASTD 9728(R9), Z15
+	VMULPS       1856(DI), Z15, Z16
+	VPBROADCASTD 9732(R9), Z26
+	VFMADD231PS  Z26, Z17, Z16
+	VMULPS       1920(DI), Z15, Z15
+	VFMADD231PS  Z26, Z18, Z15
+	VPBROADCASTD 10816(R9), Z17
+	VMULPS       1984(DI), Z17, Z18
+	VPBROADCASTD 10820(R9), Z26
+	VFMADD231PS  Z26, Z19, Z18
+	VMULPS       2048(DI), Z17, Z17
+	VFMADD231PS  Z26, Z20, Z17
+	VPBROADCASTD 11904(R9), Z19
+	VMULPS       2112(DI), Z19, Z20
+	VPBROADCASTD 11908(R9), Z26
+	VFMADD231PS  Z26, Z21, Z20
+	VMULPS       2176(DI), Z19, Z19
+	VFMADD231PS  Z26, Z22, Z19
+	VPBROADCASTD 12992(R9), Z21
+	VMULPS       2240(DI), Z21, Z22
+	VPBROADCASTD 12996(R9), Z26
+	VFMADD231PS  Z26, Z23, Z22
+	VMULPS       2304(DI), Z21, Z21
+	VFMADD231PS  Z26, Z24, Z21
+	VMOVUPS      2432(DI), Z23
+	VMOVUPS      Z23, (R10)
+	VMOVUPS      Z1, 64(R10)
+	VMOVUPS      Z25, 2112(R10)
+	VMOVUPS      Z2, 2176(R10)
+	VMOVUPS      Z4, 4224(R10)
+	VMOVUPS      Z3, 4288(R10)
+	VMOVUPS      Z6, 6336(R10)
+	VMOVUPS      Z5, 6400(R10)
+	VMOVUPS      Z8, 8448(R10)
+	VMOVUPS      Z7, 8512(R10)
+	VMOVUPS      Z10, 10560(R10)
+	VMOVUPS      Z9, 10624(R10)
+	VMOVUPS      Z12, 12672(R10)
+	VMOVUPS      Z11, 12736(R10)
+	VMOVUPS      Z14, 14784(R10)
+	VMOVUPS      Z13, 14848(R10)
+	VMOVUPS      Z16, 16896(R10)
+	VMOVUPS      Z15, 16960(R10)
+	VMOVUPS      Z18, 19008(R10)
+	VMOVUPS      Z17, 19072(R10)
+	VMOVUPS      Z20, 21120(R10)
+	VMOVUPS      Z19, 21184(R10)
+	VMOVUPS      Z22, 23232(R10)
+	VMOVUPS      Z21, 23296(R10)
+	ADDQ         $+1, R8
+	MOVQ         2928(DI), R9
+	CMPQ         R8, R9
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, CX
+	MOVQ 2936(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 2832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 2832(DI)
+	MOVQ 2816(DI), CX
+	CMPQ BX, CX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x1p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_q8_0_avx512_32x1p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z5
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 408(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         $+0, SI
+	CMPQ         DX, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, SI, R8
+	LEAQ   (BX)(R8*1), R8
+	IMUL3Q $+40, SI, R9
+	MOVQ   408(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R10, R11
+	LEAQ        (R8)(R11*1), R11
+	VMOVUPS     (R11), Z11
+	VMOVUPS     64(R11), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R10, R11
+	LEAQ        (R9)(R11*1), R11
+	VMOVSS      X13, 32(R11)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R11)
+	VPMOVDB     Z12, 16(R11)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R11)
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, SI
+	CMPQ SI, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, SI
+	MOVQ         SI, 376(DI)
+	VPBROADCASTD SI, Z4
+	VPADDD       Z1, Z4, Z4
+	VMOVUPS      Z4, 256(DI)
+	MOVQ         112(DI), SI
+	MOVQ         376(DI), R8
+	ADDQ         SI, R8
+	VPBROADCASTD R8, Z4
+	VPADDD       Z1, Z4, Z1
+	MOVQ         48(DI), R8
+	MOVQ         R8, 320(DI)
+	MOVQ         120(DI), R8
+	MOVQ         R8, 328(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	VPXORD       X5, X5, X5
+	MOVQ         128(DI), R8
+	MOVQ         R8, 336(DI)
+	MOVQ         24(DI), R8
+	MOVQ         R8, 344(DI)
+	MOVQ         16(DI), R8
+	MOVQ         R8, 352(DI)
+	MOVQ         BX, R8
+	ANDQ         $+7, R8
+	IMUL3Q       $-1, R8, R9
+	MOVQ         R9, 360(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         40(DI), R9
+	MOVQ         72(DI), R10
+	MOVQ         R10, 392(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         8(DI), R10
+	MOVQ         R10, 416(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, SI, SI
+	ADDQ         SI, BX
+	MOVQ         BX, 368(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z18
+	MOVQ         32(DI), BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z20
+	LEAQ         38912(DI), BX
+	MOVQ         BX, 472(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 424(DI)
+	MOVQ         392(DI), BX
+	ADDQ         R8, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 384(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 400(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    400(DI), BX
+	MOVQ    328(DI), SI
+	IMULQ   SI, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    320(DI), SI
+	LEAQ    (SI)(BX*1), BX
+	MOVQ    BX, 456(DI)
+	MOVQ    400(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    336(DI), SI
+	LEAQ    (SI)(BX*1), BX
+	MOVQ    BX, SI
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, SI
+	MOVLQSX SI, SI
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    SI, AX
+	CMOVLLT SI, BX
+	MOVLQSX BX, BX
+	IMULQ   DX, BX
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, SI, R8
+	MOVQ   456(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	VMOVSS X4, 2048(R8)
+	VMOVSS X5, 2052(R8)
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z5, (R11)
+	VMOVUPS Z5, 64(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, SI
+	CMPQ SI, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    400(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    360(DI), SI
+	LEAQ    (SI)(BX*1), BX
+	MOVQ    BX, SI
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, SI
+	MOVLQSX SI, SI
+	MOVQ    SI, 448(DI)
+	IMUL3Q  $+4, SI, SI
+	MOVQ    352(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 480(DI)
+	MOVQ    448(DI), SI
+	IMUL3Q  $-1, SI, SI
+	ADDQ    $+8, BX
+	MOVQ    392(DI), R8
+	MOVQ    R8, R10
+	CMPL    BX, R10
+	CMOVLLT BX, R8
+	MOVLQSX R8, R8
+	LEAQ    (SI)(R8*1), BX
+	MOVQ    BX, SI
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, SI
+	MOVLQSX SI, SI
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    SI, AX
+	CMOVLLT SI, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, SI
+	MOVQ    SI, 440(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    440(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    480(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVLQSX (SI), SI
+	IMULQ   CX, SI
+	IMUL3Q  $+1088, SI, SI
+	MOVQ    344(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    440(DI), R8
+	IMUL3Q  $+128, R8, R8
+	LEAQ    (R9)(R8*1), R8
+	MOVQ    R8, 464(DI)
+	MOVQ    $+0, R8
+	CMPQ    DX, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+40, R8, R10
+	MOVQ   408(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, R11, R12
+	LEAQ         (SI)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	VPXORD       (R12), Z7, Z23
+	VPXORD       64(R12), Z7, Z24
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z25
+	VPMADDUBSW   Z25, Z23, Z23
+	VPMADDUBSW   Z25, Z24, Z24
+	VPMADDWD     Z8, Z23, Z23
+	VPMADDWD     Z8, Z24, Z24
+	VPBROADCASTD 36(R13), Z25
+	VPADDD       Z23, Z25, Z23
+	VPADDD       Z24, Z25, Z24
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPXORD       128(R12), Z7, Z25
+	VPXORD       192(R12), Z7, Z26
+	VPBROADCASTD 4(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPXORD       256(R12), Z7, Z25
+	VPXORD       320(R12), Z7, Z26
+	VPBROADCASTD 8(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPXORD       384(R12), Z7, Z25
+	VPXORD       448(R12), Z7, Z26
+	VPBROADCASTD 12(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPXORD       512(R12), Z7, Z25
+	VPXORD       576(R12), Z7, Z26
+	VPBROADCASTD 16(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPXORD       640(R12), Z7, Z25
+	VPXORD       704(R12), Z7, Z26
+	VPBROADCASTD 20(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPXORD       768(R12), Z7, Z25
+	VPXORD       832(R12), Z7, Z26
+	VPBROADCASTD 24(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPXORD       896(R12), Z7, Z25
+	VPXORD       960(R12), Z7, Z26
+	VPBROADCASTD 28(R13), Z27
+	VPMADDUBSW   Z27, Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z24, Z24
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z24, Z24
+	VPBROADCASTD 32(R13), Z25
+	VMULPS       Z25, Z23, Z23
+	VCVTPH2PS    1024(R12), Z26
+	VFMADD231PS  Z26, Z23, Z21
+	VMULPS       Z25, Z24, Z23
+	VCVTPH2PS    1056(R12), Z24
+	VFMADD231PS  Z24, Z23, Z22
+	PREFETCHT0   2048(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, CX
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	IMUL3Q  $+1088, R8, R10
+	MOVQ    464(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	VMOVUPS Z21, (R10)
+	VMOVUPS Z22, 64(R10)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     query7
+
+query7_end:
+	MOVQ 440(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 440(DI)
+	CMPQ SI, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         448(DI), SI
+	IMUL3Q       $+32, SI, SI
+	VPBROADCASTD SI, Z21
+	VPADDD       256(DI), Z21, Z22
+	VPADDD       Z21, Z1, Z21
+	MOVQ         376(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+32, BX, R8
+	ADDQ         R8, SI
+	MOVQ         448(DI), R8
+	IMUL3Q       $-32, R8, R8
+	MOVQ         368(DI), R10
+	LEAQ         (R10)(R8*1), R8
+	MOVQ         $+0, R10
+	CMPQ         DX, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, R10, R11
+	LEAQ         (R9)(R11*1), R11
+	IMUL3Q       $+4, R10, R12
+	MOVQ         416(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	VPBROADCASTD (R12), Z23
+	MOVLQSX      (R12), R12
+	IMUL3Q       $-1, R12, R13
+	LEAQ         (SI)(R13*1), R13
+	LEAQ         (R8)(R12*1), R12
+	MOVQ         R13, R14
+	CMPL         R13, R12
+	CMOVLLT      R12, R14
+	MOVLQSX      R14, R14
+	MOVQ         R14, R12
+	MOVL         $0x00000000, AX
+	CMPL         R14, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R12
+	MOVLQSX      R12, R12
+	MOVQ         $+1, R13
+	MOVL         $0x00000001, AX
+	CMPL         R12, AX
+	CMOVLLT      R12, R13
+	MOVLQSX      R13, R13
+	IMULQ        BX, R13
+	MOVQ         $+0, R12
+	CMPQ         R13, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Z24
+	VMOVUPS      64(R14), Z25
+	IMUL3Q       $+32, R12, R15
+	VPBROADCASTD R15, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z9, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z9, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z4, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z4, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z4, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z4, K1, Z24
+	VMOVUPS      Z24, (R14)
+	VMOVUPS      Z25, 64(R14)
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R10
+	CMPQ R10, DX
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, SI
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, SI, R8
+	LEAQ    (R9)(R8*1), R8
+	VMOVAPS Z4, Z21
+	VMOVAPS Z4, Z22
+	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS (R11), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R11), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, R10
+	CMPQ    R10, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z21, Z23
+	VPANDD     Z2, Z22, Z24
+	VPXORD     Z2, Z21, Z25
+	VPCMPGTD   Z21, Z5, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VPCMPGTD   Z23, Z10, K1
+	VBLENDMPS  Z21, Z2, K1, Z21
+	VPXORD     Z2, Z22, Z23
+	VPCMPGTD   Z22, Z5, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VPCMPGTD   Z24, Z10, K1
+	VBLENDMPS  Z22, Z2, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -6122,180 +13097,7551 @@ chunk7_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z2, Z21, Z22
+	VPCMPGTD   Z21, Z5, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       312(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
+	MOVQ       $+0, R10
+	CMPQ       BX, $+1
+	JLT        chunk13_end
 
-chunk8:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
+chunk13:
+	IMUL3Q      $+128, R10, R11
+	LEAQ        (R8)(R11*1), R11
+	VMOVUPS     (R11), Z24
+	VMOVUPS     64(R11), Z25
 	VSUBPS      Z21, Z24, Z24
 	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z27, Z31
-	VFMADD213PS Z4, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
+	VADDPS      Z11, Z24, Z26
+	VADDPS      Z11, Z25, Z27
+	VSUBPS      Z11, Z26, Z28
+	VSUBPS      Z11, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z13, Z30
+	VFMADD231PS Z28, Z12, Z30
+	VMOVAPS     Z13, Z31
+	VFMADD231PS Z29, Z12, Z31
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z14, Z29, Z31
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z15, Z29, Z31
+	VFMADD213PS Z16, Z28, Z30
+	VFMADD213PS Z17, Z28, Z30
+	VFMADD213PS Z16, Z29, Z31
+	VFMADD213PS Z17, Z29, Z31
 	VPSLLD      $0x17, Z26, Z26
 	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
 	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
+	VBLENDMPS   Z5, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
 	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
+	VBLENDMPS   Z5, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
+	VMOVUPS     Z24, (R11)
+	VMOVUPS     Z25, 64(R11)
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        312(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
+	ADDQ        $+1, R10
+	CMPQ        R10, BX
+	JLT         chunk13
 
-chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax6
+chunk13_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, SI, R10
+	MOVQ         456(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD 2048(R10), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z11, Z23, Z25
+	VSUBPS       Z11, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z26, Z12, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z23, K1
+	VBLENDMPS    Z5, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z11, Z21, Z25
+	VSUBPS       Z11, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z26, Z12, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z21, K1
+	VBLENDMPS    Z5, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(R10)
+	VPBROADCASTD 2052(R10), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(R10)
+	VMOVSS       X23, 1024(R8)
+	VMOVSS       X21, 1028(R8)
+	ADDQ         $+1, SI
+	CMPQ         SI, DX
+	JLT          softmax11
 
-softmax6_end:
+softmax11_end:
+	MOVQ $+0, SI
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, SI, R8
+	MOVQ       480(DI), R10
+	LEAQ       (R10)(R8*1), R8
+	MOVLQSX    (R8), R8
+	IMUL3Q     $+1152, R8, R8
+	MOVQ       432(DI), R10
+	LEAQ       (R10)(R8*1), R8
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2112(R8)
+	IMUL3Q     $+128, SI, R10
+	LEAQ       (R9)(R10*1), R10
+	VMOVUPS    1024(R8), Z21
+	VMOVUPS    1088(R8), Z22
+	IMUL3Q     $+1920, SI, R8
+	MOVQ       472(DI), R11
+	LEAQ       (R11)(R8*1), R8
+	MOVQ       $+0, R11
+	CMPQ       DX, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R11, R12
+	LEAQ        (R10)(R12*1), R12
+	VMULPS      (R12), Z21, Z23
+	VMULPS      64(R12), Z22, Z24
+	VPANDD      Z2, Z23, Z23
+	VPANDD      Z2, Z24, Z24
+	VPMAXSD     Z3, Z23, Z23
+	VPMAXSD     Z3, Z24, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0x4e, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0xb1, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0x4e, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0xb1, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VDIVPS      Z23, Z19, Z24
+	VMULPS      Z20, Z23, Z23
+	IMUL3Q      $+40, R11, R13
+	LEAQ        (R8)(R13*1), R13
+	VMOVSS      X23, 32(R13)
+	VMULPS      (R12), Z21, Z23
+	VMULPS      64(R12), Z22, Z25
+	VFMADD213PS Z6, Z24, Z23
+	VFMADD213PS Z6, Z24, Z25
+	VMAXPS      Z6, Z23, Z23
+	VMAXPS      Z6, Z25, Z24
+	VPMOVDB     Z23, (R13)
+	VPMOVDB     Z24, 16(R13)
+	ADDQ        $+1, R11
+	CMPQ        R11, DX
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, SI
+	CMPQ SI, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, SI
+	CMPQ CX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   SI, R8
+	MOVQ   424(DI), R10
+	IMULQ  R10, R8
+	IMUL3Q $+1152, R8, R8
+	MOVQ   432(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	IMUL3Q $+128, SI, R10
+	MOVQ   456(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+40, R11, R12
+	MOVQ   472(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R13, R14
+	MOVQ         480(DI), R15
+	LEAQ         (R15)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (R8)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	PREFETCHT0   1088(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VPMADDUBSW   (R14), Z23, Z24
+	VPMADDUBSW   64(R14), Z23, Z23
+	VPMADDWD     Z8, Z24, Z24
+	VPMADDWD     Z8, Z23, Z23
+	PREFETCHT0   1152(R14)
+	PREFETCHT0   1216(R14)
+	VPBROADCASTD 4(R15), Z25
+	VPMADDUBSW   128(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   192(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1280(R14)
+	PREFETCHT0   1344(R14)
+	VPBROADCASTD 8(R15), Z25
+	VPMADDUBSW   256(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   320(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1472(R14)
+	VPBROADCASTD 12(R15), Z25
+	VPMADDUBSW   384(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   448(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1600(R14)
+	VPBROADCASTD 16(R15), Z25
+	VPMADDUBSW   512(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   576(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1664(R14)
+	PREFETCHT0   1728(R14)
+	VPBROADCASTD 20(R15), Z25
+	VPMADDUBSW   640(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   704(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1792(R14)
+	PREFETCHT0   1856(R14)
+	VPBROADCASTD 24(R15), Z25
+	VPMADDUBSW   768(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   832(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	PREFETCHT0   1920(R14)
+	PREFETCHT0   1984(R14)
+	VPBROADCASTD 28(R15), Z25
+	VPMADDUBSW   896(R14), Z25, Z26
+	VPMADDWD     Z8, Z26, Z26
+	VPADDD       Z26, Z24, Z24
+	VPMADDUBSW   960(R14), Z25, Z25
+	VPMADDWD     Z8, Z25, Z25
+	VPADDD       Z25, Z23, Z23
+	VCVTDQ2PS    Z24, Z24
+	VPBROADCASTD 32(R15), Z25
+	VFMADD231PS  Z25, Z24, Z21
+	VCVTDQ2PS    Z23, Z23
+	VFMADD231PS  Z25, Z23, Z22
+	ADDQ         $+1, R13
+	CMPQ         R13, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+2112, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	VMOVUPS      (R12), Z23
+	VMOVUPS      64(R12), Z24
+	IMUL3Q       $+1088, R11, R13
+	LEAQ         (R9)(R13*1), R13
+	VPBROADCASTD 1024(R13), Z25
+	VMULPS       Z25, Z23, Z23
+	VPBROADCASTD 1028(R13), Z26
+	VFMADD231PS  Z26, Z21, Z23
+	VMULPS       Z25, Z24, Z21
+	VFMADD231PS  Z26, Z22, Z21
+	VMOVUPS      Z23, (R12)
+	VMOVUPS      Z21, 64(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, SI
+	CMPQ SI, CX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 400(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 400(DI)
+	MOVQ 384(DI), SI
+	CMPQ BX, SI
+	JLT  segment3
+
+segment3_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_32x4p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
-TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_avx512_32x3p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_q8_0_avx512_32x3p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
 	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
+	VMOVQ        AX, X1
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
 	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
-	MOVL         $0xbf700000, AX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3f800000, AX
+	MOVL         $0x427c0000, AX
 	VPBROADCASTD AX, Z4
-	MOVL         $0xc1000000, AX
+	MOVL         $0x3c820821, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z6
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 736(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         16(DI), CX
-	MOVQ         CX, 280(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+3, CX
-	SHRQ         $0x02, CX
-	MOVQ         CX, 312(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         320(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 784(DI)
+	MOVQ         $+0, DX
+	MOVQ         784(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
 
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z8
-	VPADDD       Z8, Z1, Z9
-	VPADDD       Z2, Z9, Z10
-	VPADDD       Z8, Z0, Z8
-	VPADDD       Z2, Z8, Z11
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         272(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         264(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         288(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         280(DI), SI
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   736(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z11
+	VMOVUPS     64(R10), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X13, 32(R10)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R10)
+	VPMOVDB     Z12, 16(R10)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 784(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, DX
+	MOVQ         DX, 696(DI)
+	VPBROADCASTD DX, Z4
+	VPADDD       Z1, Z4, Z4
+	VMOVUPS      Z4, 256(DI)
+	MOVQ         112(DI), DX
+	MOVQ         696(DI), SI
+	ADDQ         DX, SI
+	VPBROADCASTD SI, Z4
+	VPADDD       Z1, Z4, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         120(DI), SI
+	MOVQ         SI, 648(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X4, X4, X4
+	MOVQ         128(DI), SI
+	MOVQ         SI, 656(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 664(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 672(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 680(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         40(DI), R8
+	MOVQ         784(DI), R9
+	ADDQ         $+2, R9
+	MOVQ         $+2863311531, R10
+	IMULQ        R9, R10
+	SHRQ         $0x21, R10
+	MOVQ         72(DI), R9
+	MOVQ         R9, 712(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 512(DI)
+	MOVQ         8(DI), R9
+	MOVQ         R9, 728(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, BX
+	MOVQ         BX, 688(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 576(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 752(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z16
+	VMOVUPS      Z16, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z16
+	VMOVUPS      Z16, 448(DI)
+	LEAQ         38912(DI), BX
+	MOVQ         BX, 800(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 744(DI)
+	MOVQ         712(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 704(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 720(DI)
+	MOVQ         704(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    720(DI), BX
+	MOVQ    648(DI), DX
+	IMULQ   DX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 776(DI)
+	MOVQ    720(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    656(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    784(DI), DX
+	IMULQ   DX, BX
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, DX, SI
+	MOVQ   776(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X4, 2052(SI)
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z4, 64(R11)
+	ADDQ    $+1, R9
+	CMPQ    R9, CX
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    720(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    680(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 768(DI)
+	IMUL3Q  $+4, DX, DX
+	MOVQ    672(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 808(DI)
+	MOVQ    768(DI), DX
+	IMUL3Q  $-1, DX, DX
+	ADDQ    $+8, BX
+	MOVQ    712(DI), SI
+	MOVQ    SI, R9
+	CMPL    BX, R9
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (DX)(SI*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, DX
+	MOVQ    DX, 760(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    760(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    808(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	IMULQ   CX, DX
+	IMUL3Q  $+1088, DX, DX
+	MOVQ    664(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    760(DI), SI
+	IMUL3Q  $+128, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 792(DI)
+	MOVQ    $+0, SI
+	CMPQ    R10, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+120, SI, R9
+	MOVQ   736(DI), R11
+	LEAQ   (R11)(R9*1), R9
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, R11, R12
+	LEAQ         (DX)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	VPXORD       (R12), Z5, Z22
+	VPXORD       64(R12), Z5, Z23
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R9)(R13*1), R13
+	VPBROADCASTD (R13), Z24
+	VPMADDUBSW   Z24, Z22, Z25
+	VPMADDUBSW   Z24, Z23, Z24
+	VPBROADCASTD 40(R13), Z26
+	VPMADDUBSW   Z26, Z22, Z27
+	VPMADDUBSW   Z26, Z23, Z26
+	VPBROADCASTD 80(R13), Z28
+	VPMADDUBSW   Z28, Z22, Z22
+	VPMADDUBSW   Z28, Z23, Z23
+	VPMADDWD     Z7, Z25, Z25
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z27, Z27
+	VPMADDWD     Z7, Z26, Z26
+	VPMADDWD     Z7, Z22, Z22
+	VPMADDWD     Z7, Z23, Z23
+	VPBROADCASTD 36(R13), Z28
+	VPADDD       Z25, Z28, Z25
+	VPADDD       Z24, Z28, Z24
+	VPBROADCASTD 76(R13), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 116(R13), Z28
+	VPADDD       Z22, Z28, Z22
+	VPADDD       Z23, Z28, Z23
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPXORD       128(R12), Z5, Z28
+	VPXORD       192(R12), Z5, Z29
+	VPBROADCASTD 4(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 44(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 84(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPXORD       256(R12), Z5, Z28
+	VPXORD       320(R12), Z5, Z29
+	VPBROADCASTD 8(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 48(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 88(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPXORD       384(R12), Z5, Z28
+	VPXORD       448(R12), Z5, Z29
+	VPBROADCASTD 12(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 52(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 92(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPXORD       512(R12), Z5, Z28
+	VPXORD       576(R12), Z5, Z29
+	VPBROADCASTD 16(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 56(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 96(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPXORD       640(R12), Z5, Z28
+	VPXORD       704(R12), Z5, Z29
+	VPBROADCASTD 20(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 60(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 100(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPXORD       768(R12), Z5, Z28
+	VPXORD       832(R12), Z5, Z29
+	VPBROADCASTD 24(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 64(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 104(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPXORD       896(R12), Z5, Z28
+	VPXORD       960(R12), Z5, Z29
+	VPBROADCASTD 28(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 68(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 108(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VPBROADCASTD 32(R13), Z28
+	VMULPS       Z28, Z25, Z25
+	VCVTPH2PS    1024(R12), Z29
+	VFMADD231PS  Z29, Z25, Z16
+	VMULPS       Z28, Z24, Z24
+	VCVTPH2PS    1056(R12), Z25
+	VFMADD231PS  Z25, Z24, Z17
+	VPBROADCASTD 72(R13), Z24
+	VMULPS       Z24, Z27, Z27
+	VFMADD231PS  Z29, Z27, Z18
+	VMULPS       Z24, Z26, Z24
+	VFMADD231PS  Z25, Z24, Z19
+	VPBROADCASTD 112(R13), Z24
+	VMULPS       Z24, Z22, Z22
+	VFMADD231PS  Z29, Z22, Z20
+	VMULPS       Z24, Z23, Z22
+	VFMADD231PS  Z25, Z22, Z21
+	PREFETCHT0   2048(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, CX
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+3264, SI, R9
+	MOVQ    792(DI), R11
+	LEAQ    (R11)(R9*1), R9
+	VMOVUPS Z16, (R9)
+	VMOVUPS Z17, 64(R9)
+	VMOVUPS Z18, 1088(R9)
+	VMOVUPS Z19, 1152(R9)
+	VMOVUPS Z20, 2176(R9)
+	VMOVUPS Z21, 2240(R9)
+	ADDQ    $+1, SI
+	CMPQ    SI, R10
+	JLT     query7
+
+query7_end:
+	MOVQ 760(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 760(DI)
+	CMPQ DX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         768(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z16
+	VPADDD       256(DI), Z16, Z17
+	VPADDD       320(DI), Z16, Z16
+	MOVQ         696(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         $+0, SI
-	MOVQ         312(DI), R8
-	CMPQ         R8, $+1
-	JLT          query2_end
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, DX
+	MOVQ         768(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         688(DI), R9
+	LEAQ         (R9)(SI*1), SI
+	MOVQ         $+0, R9
+	MOVQ         784(DI), R11
+	CMPQ         R11, $+1
+	JLT          edge9_end
 
-query2:
-	IMUL3Q $+8448, SI, R8
-	MOVQ   296(DI), R9
+edge9:
+	IMUL3Q       $+1088, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	IMUL3Q       $+4, R9, R12
+	MOVQ         728(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	VPBROADCASTD (R12), Z18
+	MOVLQSX      (R12), R12
+	IMUL3Q       $-1, R12, R13
+	LEAQ         (DX)(R13*1), R13
+	LEAQ         (SI)(R12*1), R12
+	MOVQ         R13, R14
+	CMPL         R13, R12
+	CMOVLLT      R12, R14
+	MOVLQSX      R14, R14
+	MOVQ         R14, R12
+	MOVL         $0x00000000, AX
+	CMPL         R14, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R12
+	MOVLQSX      R12, R12
+	MOVQ         $+1, R13
+	MOVL         $0x00000001, AX
+	CMPL         R12, AX
+	CMOVLLT      R12, R13
+	MOVLQSX      R13, R13
+	IMULQ        BX, R13
+	MOVQ         $+0, R12
+	CMPQ         R13, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Z19
+	VMOVUPS      64(R14), Z20
+	IMUL3Q       $+32, R12, R15
+	VPBROADCASTD R15, Z21
+	VPADDD       Z21, Z17, Z22
+	VPADDD       512(DI), Z22, Z23
+	VPADDD       Z21, Z16, Z21
+	VPADDD       512(DI), Z21, Z24
+	VPCMPGTD     Z24, Z18, K1
+	VBLENDMPS    Z1, Z20, K1, Z20
+	VPCMPGTD     Z23, Z18, K1
+	VBLENDMPS    Z20, Z1, K1, Z20
+	VPCMPGTD     Z21, Z18, K1
+	VBLENDMPS    Z1, Z19, K1, Z19
+	VPCMPGTD     Z22, Z18, K1
+	VBLENDMPS    Z19, Z1, K1, Z19
+	VMOVUPS      Z19, (R14)
+	VMOVUPS      Z20, 64(R14)
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R9
+	MOVQ 784(DI), R11
+	CMPQ R9, R11
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, DX
+	MOVQ 784(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, DX, SI
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS (R11), Z18
+	VMAXPS  Z16, Z18, Z16
+	VMOVUPS 64(R11), Z18
+	VMAXPS  Z17, Z18, Z17
+	ADDQ    $+1, R9
+	CMPQ    R9, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z16, Z18
+	VPANDD     Z2, Z17, Z19
+	VPXORD     Z2, Z16, Z20
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z20, Z16, K1, Z16
+	VMOVUPS    576(DI), Z20
+	VPCMPGTD   Z18, Z20, K1
+	VBLENDMPS  Z16, Z2, K1, Z16
+	VPXORD     Z2, Z17, Z18
+	VPCMPGTD   Z17, Z4, K1
+	VBLENDMPS  Z18, Z17, K1, Z17
+	VMOVUPS    576(DI), Z18
+	VPCMPGTD   Z19, Z18, K1
+	VBLENDMPS  Z17, Z2, K1, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VPMAXSD    Z17, Z16, Z16
+	VPXORD     Z2, Z16, Z17
+	VPCMPGTD   Z16, Z4, K1
+	VBLENDMPS  Z17, Z16, K1, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R9
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, R9, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVUPS     (R11), Z19
+	VMOVUPS     64(R11), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VADDPS      Z8, Z19, Z21
+	VADDPS      Z8, Z20, Z22
+	VSUBPS      Z8, Z21, Z23
+	VSUBPS      Z8, Z22, Z24
+	VSUBPS      Z23, Z19, Z23
+	VSUBPS      Z24, Z20, Z24
+	VMOVAPS     Z10, Z25
+	VFMADD231PS Z23, Z9, Z25
+	VMOVAPS     Z10, Z26
+	VFMADD231PS Z24, Z9, Z26
+	VFMADD213PS Z11, Z23, Z25
+	VFMADD213PS Z11, Z24, Z26
+	VFMADD213PS Z12, Z23, Z25
+	VFMADD213PS Z12, Z24, Z26
+	VFMADD213PS Z13, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z13, Z24, Z26
+	VFMADD213PS Z14, Z24, Z26
+	VPSLLD      $0x17, Z21, Z21
+	VPSLLD      $0x17, Z22, Z22
+	VCMPPS      $0x11, Z15, Z19, K1
+	VBLENDMPS   Z4, Z21, K1, Z19
+	VMULPS      Z19, Z25, Z19
+	VCMPPS      $0x11, Z15, Z20, K1
+	VBLENDMPS   Z4, Z22, K1, Z20
+	VMULPS      Z20, Z26, Z20
+	VMOVUPS     Z19, (R11)
+	VMOVUPS     Z20, 64(R11)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R9
+	CMPQ        R9, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0x4e, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VSHUFI32X4   $0xb1, Z17, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0x4e, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	VPSHUFD      $0xb1, Z17, Z18
+	VADDPS       Z18, Z17, Z17
+	IMUL3Q       $+2112, DX, R9
+	MOVQ         776(DI), R11
+	LEAQ         (R11)(R9*1), R9
+	VPBROADCASTD 2048(R9), Z18
+	VMAXPS       Z16, Z18, Z19
+	VSUBPS       Z19, Z18, Z18
+	VADDPS       Z8, Z18, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z18, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z18, K1
+	VBLENDMPS    Z4, Z20, K1, Z18
+	VMULPS       Z18, Z22, Z18
+	VSUBPS       Z19, Z16, Z16
+	VADDPS       Z8, Z16, Z20
+	VSUBPS       Z8, Z20, Z21
+	VSUBPS       Z21, Z16, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z21, Z9, Z22
+	VFMADD213PS  Z11, Z21, Z22
+	VFMADD213PS  Z12, Z21, Z22
+	VFMADD213PS  Z13, Z21, Z22
+	VFMADD213PS  Z14, Z21, Z22
+	VPSLLD       $0x17, Z20, Z20
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VMULPS       Z16, Z22, Z16
+	VMOVSS       X19, 2048(R9)
+	VPBROADCASTD 2052(R9), Z19
+	VMULPS       Z18, Z19, Z19
+	VFMADD231PS  Z16, Z17, Z19
+	VMOVSS       X19, 2052(R9)
+	VMOVSS       X18, 1024(SI)
+	VMOVSS       X16, 1028(SI)
+	ADDQ         $+1, DX
+	MOVQ         784(DI), SI
+	CMPQ         DX, SI
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, DX
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, DX, SI
+	MOVQ       808(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       752(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, DX, R9
+	LEAQ       (R8)(R9*1), R9
+	VMOVUPS    1024(SI), Z16
+	VMOVUPS    1088(SI), Z17
+	IMUL3Q     $+1920, DX, SI
+	MOVQ       800(DI), R11
+	LEAQ       (R11)(SI*1), SI
+	MOVQ       $+0, R11
+	MOVQ       784(DI), R12
+	CMPQ       R12, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R11, R12
+	LEAQ        (R9)(R12*1), R12
+	VMULPS      (R12), Z16, Z18
+	VMULPS      64(R12), Z17, Z19
+	VPANDD      Z2, Z18, Z18
+	VPANDD      Z2, Z19, Z19
+	VPMAXSD     Z3, Z18, Z18
+	VPMAXSD     Z3, Z19, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VSHUFI32X4  $0x4e, Z18, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VSHUFI32X4  $0xb1, Z18, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VPSHUFD     $0x4e, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VPSHUFD     $0xb1, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VMOVUPS     384(DI), Z19
+	VDIVPS      Z18, Z19, Z19
+	VMULPS      448(DI), Z18, Z18
+	IMUL3Q      $+40, R11, R13
+	LEAQ        (SI)(R13*1), R13
+	VMOVSS      X18, 32(R13)
+	VMULPS      (R12), Z16, Z18
+	VMULPS      64(R12), Z17, Z20
+	VFMADD213PS Z6, Z19, Z18
+	VFMADD213PS Z6, Z19, Z20
+	VMAXPS      Z6, Z18, Z18
+	VMAXPS      Z6, Z20, Z19
+	VPMOVDB     Z18, (R13)
+	VPMOVDB     Z19, 16(R13)
+	ADDQ        $+1, R11
+	MOVQ        784(DI), R12
+	CMPQ        R11, R12
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, DX
+	CMPQ CX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   DX, SI
+	MOVQ   744(DI), R9
+	IMULQ  R9, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   752(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	IMUL3Q $+128, DX, R9
+	MOVQ   776(DI), R11
+	LEAQ   (R11)(R9*1), R9
+	MOVQ   $+0, R11
+	CMPQ   R10, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+120, R11, R12
+	MOVQ   800(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R13, R14
+	MOVQ         808(DI), R15
+	LEAQ         (R15)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (SI)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	PREFETCHT0   1088(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z22
+	VMOVUPS      (R14), Z23
+	VPMADDUBSW   Z23, Z22, Z24
+	VMOVUPS      64(R14), Z25
+	VPMADDUBSW   Z25, Z22, Z22
+	VPBROADCASTD 40(R15), Z26
+	VPMADDUBSW   Z23, Z26, Z27
+	VPMADDUBSW   Z25, Z26, Z26
+	VPBROADCASTD 80(R15), Z28
+	VPMADDUBSW   Z23, Z28, Z23
+	VPMADDUBSW   Z25, Z28, Z25
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z22, Z22
+	VPMADDWD     Z7, Z27, Z27
+	VPMADDWD     Z7, Z26, Z26
+	VPMADDWD     Z7, Z23, Z23
+	VPMADDWD     Z7, Z25, Z25
+	PREFETCHT0   1152(R14)
+	PREFETCHT0   1216(R14)
+	VPBROADCASTD 4(R15), Z28
+	VMOVUPS      128(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      192(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 44(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 84(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1280(R14)
+	PREFETCHT0   1344(R14)
+	VPBROADCASTD 8(R15), Z28
+	VMOVUPS      256(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      320(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 48(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 88(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1472(R14)
+	VPBROADCASTD 12(R15), Z28
+	VMOVUPS      384(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      448(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 52(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 92(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1600(R14)
+	VPBROADCASTD 16(R15), Z28
+	VMOVUPS      512(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      576(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 56(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 96(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1664(R14)
+	PREFETCHT0   1728(R14)
+	VPBROADCASTD 20(R15), Z28
+	VMOVUPS      640(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      704(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 60(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 100(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1792(R14)
+	PREFETCHT0   1856(R14)
+	VPBROADCASTD 24(R15), Z28
+	VMOVUPS      768(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      832(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 64(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 104(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1920(R14)
+	PREFETCHT0   1984(R14)
+	VPBROADCASTD 28(R15), Z28
+	VMOVUPS      896(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VMOVUPS      960(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z22, Z22
+	VPBROADCASTD 68(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 108(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z23, Z23
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VPBROADCASTD 32(R15), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VCVTDQ2PS    Z22, Z22
+	VFMADD231PS  Z28, Z22, Z17
+	VCVTDQ2PS    Z27, Z22
+	VPBROADCASTD 72(R15), Z24
+	VFMADD231PS  Z24, Z22, Z18
+	VCVTDQ2PS    Z26, Z22
+	VFMADD231PS  Z24, Z22, Z19
+	VCVTDQ2PS    Z23, Z22
+	VPBROADCASTD 112(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VCVTDQ2PS    Z25, Z22
+	VFMADD231PS  Z23, Z22, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+6336, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z22
+	VMOVUPS      64(R12), Z23
+	VMOVUPS      2112(R12), Z24
+	VMOVUPS      2176(R12), Z25
+	VMOVUPS      4224(R12), Z26
+	VMOVUPS      4288(R12), Z27
+	IMUL3Q       $+3264, R11, R13
+	LEAQ         (R8)(R13*1), R13
+	VPBROADCASTD 1024(R13), Z28
+	VMULPS       Z28, Z22, Z22
+	VPBROADCASTD 1028(R13), Z29
+	VFMADD231PS  Z29, Z16, Z22
+	VMULPS       Z28, Z23, Z16
+	VFMADD231PS  Z29, Z17, Z16
+	VPBROADCASTD 2112(R13), Z17
+	VMULPS       Z17, Z24, Z23
+	VPBROADCASTD 2116(R13), Z24
+	VFMADD231PS  Z24, Z18, Z23
+	VMULPS       Z17, Z25, Z17
+	VFMADD231PS  Z24, Z19, Z17
+	VPBROADCASTD 3200(R13), Z18
+	VMULPS       Z18, Z26, Z19
+	VPBROADCASTD 3204(R13), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z27, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R12)
+	VMOVUPS      Z16, 64(R12)
+	VMOVUPS      Z23, 2112(R12)
+	VMOVUPS      Z17, 2176(R12)
+	VMOVUPS      Z19, 4224(R12)
+	VMOVUPS      Z18, 4288(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, R10
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, DX
+	CMPQ DX, CX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 720(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 720(DI)
+	MOVQ 704(DI), DX
+	CMPQ BX, DX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x2p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_q8_0_avx512_32x2p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z5
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 472(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 520(DI)
+	MOVQ         $+0, DX
+	MOVQ         520(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   472(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z11
+	VMOVUPS     64(R10), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X13, 32(R10)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R10)
+	VPMOVDB     Z12, 16(R10)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 520(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, DX
+	MOVQ         DX, 440(DI)
+	VPBROADCASTD DX, Z4
+	VPADDD       Z1, Z4, Z4
+	VMOVUPS      Z4, 256(DI)
+	MOVQ         112(DI), DX
+	MOVQ         440(DI), SI
+	ADDQ         DX, SI
+	VPBROADCASTD SI, Z4
+	VPADDD       Z1, Z4, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), SI
+	MOVQ         SI, 384(DI)
+	MOVQ         120(DI), SI
+	MOVQ         SI, 392(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X4, X4, X4
+	MOVQ         128(DI), SI
+	MOVQ         SI, 400(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 408(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 416(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 424(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         40(DI), R8
+	MOVQ         520(DI), R9
+	ADDQ         $+1, R9
+	SHRQ         $0x01, R9
+	MOVQ         72(DI), R10
+	MOVQ         R10, 456(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         8(DI), R10
+	MOVQ         R10, 480(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z17
+	MOVQ         32(DI), BX
+	MOVQ         BX, 496(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z19
+	LEAQ         38912(DI), BX
+	MOVQ         BX, 544(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 488(DI)
+	MOVQ         456(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 448(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 464(DI)
+	MOVQ         448(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    464(DI), BX
+	MOVQ    392(DI), DX
+	IMULQ   DX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 528(DI)
+	MOVQ    464(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    400(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    520(DI), DX
+	IMULQ   DX, BX
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, DX, SI
+	MOVQ   528(DI), R10
+	LEAQ   (R10)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X4, 2052(SI)
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z4, 64(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    464(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    424(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 512(DI)
+	IMUL3Q  $+4, DX, DX
+	MOVQ    416(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 552(DI)
+	MOVQ    512(DI), DX
+	IMUL3Q  $-1, DX, DX
+	ADDQ    $+8, BX
+	MOVQ    456(DI), SI
+	MOVQ    SI, R10
+	CMPL    BX, R10
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (DX)(SI*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, DX
+	MOVQ    DX, 504(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    504(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    552(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	IMULQ   CX, DX
+	IMUL3Q  $+1088, DX, DX
+	MOVQ    408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    504(DI), SI
+	IMUL3Q  $+128, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 536(DI)
+	MOVQ    $+0, SI
+	CMPQ    R9, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+80, SI, R10
+	MOVQ   472(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, R11, R12
+	LEAQ         (DX)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	VPXORD       (R12), Z5, Z24
+	VPXORD       64(R12), Z5, Z25
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z26
+	VPMADDUBSW   Z26, Z24, Z27
+	VPMADDUBSW   Z26, Z25, Z26
+	VPBROADCASTD 40(R13), Z28
+	VPMADDUBSW   Z28, Z24, Z24
+	VPMADDUBSW   Z28, Z25, Z25
+	VPMADDWD     Z7, Z27, Z27
+	VPMADDWD     Z7, Z26, Z26
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z25, Z25
+	VPBROADCASTD 36(R13), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 76(R13), Z28
+	VPADDD       Z24, Z28, Z24
+	VPADDD       Z25, Z28, Z25
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPXORD       128(R12), Z5, Z28
+	VPXORD       192(R12), Z5, Z29
+	VPBROADCASTD 4(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 44(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPXORD       256(R12), Z5, Z28
+	VPXORD       320(R12), Z5, Z29
+	VPBROADCASTD 8(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 48(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPXORD       384(R12), Z5, Z28
+	VPXORD       448(R12), Z5, Z29
+	VPBROADCASTD 12(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 52(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPXORD       512(R12), Z5, Z28
+	VPXORD       576(R12), Z5, Z29
+	VPBROADCASTD 16(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 56(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPXORD       640(R12), Z5, Z28
+	VPXORD       704(R12), Z5, Z29
+	VPBROADCASTD 20(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 60(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPXORD       768(R12), Z5, Z28
+	VPXORD       832(R12), Z5, Z29
+	VPBROADCASTD 24(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 64(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPXORD       896(R12), Z5, Z28
+	VPXORD       960(R12), Z5, Z29
+	VPBROADCASTD 28(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 68(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VPBROADCASTD 32(R13), Z28
+	VMULPS       Z28, Z27, Z27
+	VCVTPH2PS    1024(R12), Z29
+	VFMADD231PS  Z29, Z27, Z20
+	VMULPS       Z28, Z26, Z26
+	VCVTPH2PS    1056(R12), Z27
+	VFMADD231PS  Z27, Z26, Z21
+	VPBROADCASTD 72(R13), Z26
+	VMULPS       Z26, Z24, Z24
+	VFMADD231PS  Z29, Z24, Z22
+	VMULPS       Z26, Z25, Z24
+	VFMADD231PS  Z27, Z24, Z23
+	PREFETCHT0   2048(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, CX
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	IMUL3Q  $+2176, SI, R10
+	MOVQ    536(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	VMOVUPS Z20, (R10)
+	VMOVUPS Z21, 64(R10)
+	VMOVUPS Z22, 1088(R10)
+	VMOVUPS Z23, 1152(R10)
+	ADDQ    $+1, SI
+	CMPQ    SI, R9
+	JLT     query7
+
+query7_end:
+	MOVQ 504(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 504(DI)
+	CMPQ DX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         512(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z20
+	VPADDD       256(DI), Z20, Z21
+	VPADDD       320(DI), Z20, Z20
+	MOVQ         440(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, DX
+	MOVQ         512(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         432(DI), R10
+	LEAQ         (R10)(SI*1), SI
+	MOVQ         $+0, R10
+	MOVQ         520(DI), R11
+	CMPQ         R11, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	IMUL3Q       $+4, R10, R12
+	MOVQ         480(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	VPBROADCASTD (R12), Z22
+	MOVLQSX      (R12), R12
+	IMUL3Q       $-1, R12, R13
+	LEAQ         (DX)(R13*1), R13
+	LEAQ         (SI)(R12*1), R12
+	MOVQ         R13, R14
+	CMPL         R13, R12
+	CMOVLLT      R12, R14
+	MOVLQSX      R14, R14
+	MOVQ         R14, R12
+	MOVL         $0x00000000, AX
+	CMPL         R14, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R12
+	MOVLQSX      R12, R12
+	MOVQ         $+1, R13
+	MOVL         $0x00000001, AX
+	CMPL         R12, AX
+	CMOVLLT      R12, R13
+	MOVLQSX      R13, R13
+	IMULQ        BX, R13
+	MOVQ         $+0, R12
+	CMPQ         R13, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Z23
+	VMOVUPS      64(R14), Z24
+	IMUL3Q       $+32, R12, R15
+	VPBROADCASTD R15, Z25
+	VPADDD       Z25, Z21, Z26
+	VPADDD       Z8, Z26, Z27
+	VPADDD       Z25, Z20, Z25
+	VPADDD       Z8, Z25, Z28
+	VPCMPGTD     Z28, Z22, K1
+	VBLENDMPS    Z1, Z24, K1, Z24
+	VPCMPGTD     Z27, Z22, K1
+	VBLENDMPS    Z24, Z1, K1, Z24
+	VPCMPGTD     Z25, Z22, K1
+	VBLENDMPS    Z1, Z23, K1, Z23
+	VPCMPGTD     Z26, Z22, K1
+	VBLENDMPS    Z23, Z1, K1, Z23
+	VMOVUPS      Z23, (R14)
+	VMOVUPS      Z24, 64(R14)
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R10
+	MOVQ 520(DI), R11
+	CMPQ R10, R11
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, DX
+	MOVQ 520(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, DX, SI
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z20
+	VMOVAPS Z1, Z21
+	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS (R11), Z22
+	VMAXPS  Z20, Z22, Z20
+	VMOVUPS 64(R11), Z22
+	VMAXPS  Z21, Z22, Z21
+	ADDQ    $+1, R10
+	CMPQ    R10, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z20, Z22
+	VPANDD     Z2, Z21, Z23
+	VPXORD     Z2, Z20, Z24
+	VPCMPGTD   Z20, Z4, K1
+	VBLENDMPS  Z24, Z20, K1, Z20
+	VPCMPGTD   Z22, Z9, K1
+	VBLENDMPS  Z20, Z2, K1, Z20
+	VPXORD     Z2, Z21, Z22
+	VPCMPGTD   Z21, Z4, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPCMPGTD   Z23, Z9, K1
+	VBLENDMPS  Z21, Z2, K1, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VSHUFI32X4 $0x4e, Z20, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VSHUFI32X4 $0xb1, Z20, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPSHUFD    $0x4e, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPSHUFD    $0xb1, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPXORD     Z2, Z20, Z21
+	VPCMPGTD   Z20, Z4, K1
+	VBLENDMPS  Z21, Z20, K1, Z20
+	VPXORD     X21, X21, X21
+	VPXORD     X22, X22, X22
+	MOVQ       $+0, R10
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, R10, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVUPS     (R11), Z23
+	VMOVUPS     64(R11), Z24
+	VSUBPS      Z20, Z23, Z23
+	VSUBPS      Z20, Z24, Z24
+	VADDPS      Z10, Z23, Z25
+	VADDPS      Z10, Z24, Z26
+	VSUBPS      Z10, Z25, Z27
+	VSUBPS      Z10, Z26, Z28
+	VSUBPS      Z27, Z23, Z27
+	VSUBPS      Z28, Z24, Z28
+	VMOVAPS     Z12, Z29
+	VFMADD231PS Z27, Z11, Z29
+	VMOVAPS     Z12, Z30
+	VFMADD231PS Z28, Z11, Z30
+	VFMADD213PS Z13, Z27, Z29
+	VFMADD213PS Z13, Z28, Z30
+	VFMADD213PS Z14, Z27, Z29
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z15, Z27, Z29
+	VFMADD213PS Z16, Z27, Z29
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z16, Z28, Z30
+	VPSLLD      $0x17, Z25, Z25
+	VPSLLD      $0x17, Z26, Z26
+	VCMPPS      $0x11, Z17, Z23, K1
+	VBLENDMPS   Z4, Z25, K1, Z23
+	VMULPS      Z23, Z29, Z23
+	VCMPPS      $0x11, Z17, Z24, K1
+	VBLENDMPS   Z4, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VMOVUPS     Z23, (R11)
+	VMOVUPS     Z24, 64(R11)
+	VADDPS      Z23, Z21, Z21
+	VADDPS      Z24, Z22, Z22
+	ADDQ        $+1, R10
+	CMPQ        R10, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z22, Z21, Z21
+	VSHUFI32X4   $0x4e, Z21, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VSHUFI32X4   $0xb1, Z21, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VPSHUFD      $0x4e, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VPSHUFD      $0xb1, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	IMUL3Q       $+2112, DX, R10
+	MOVQ         528(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD 2048(R10), Z22
+	VMAXPS       Z20, Z22, Z23
+	VSUBPS       Z23, Z22, Z22
+	VADDPS       Z10, Z22, Z24
+	VSUBPS       Z10, Z24, Z25
+	VSUBPS       Z25, Z22, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z25, Z11, Z26
+	VFMADD213PS  Z13, Z25, Z26
+	VFMADD213PS  Z14, Z25, Z26
+	VFMADD213PS  Z15, Z25, Z26
+	VFMADD213PS  Z16, Z25, Z26
+	VPSLLD       $0x17, Z24, Z24
+	VCMPPS       $0x11, Z17, Z22, K1
+	VBLENDMPS    Z4, Z24, K1, Z22
+	VMULPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z20, Z20
+	VADDPS       Z10, Z20, Z24
+	VSUBPS       Z10, Z24, Z25
+	VSUBPS       Z25, Z20, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z25, Z11, Z26
+	VFMADD213PS  Z13, Z25, Z26
+	VFMADD213PS  Z14, Z25, Z26
+	VFMADD213PS  Z15, Z25, Z26
+	VFMADD213PS  Z16, Z25, Z26
+	VPSLLD       $0x17, Z24, Z24
+	VCMPPS       $0x11, Z17, Z20, K1
+	VBLENDMPS    Z4, Z24, K1, Z20
+	VMULPS       Z20, Z26, Z20
+	VMOVSS       X23, 2048(R10)
+	VPBROADCASTD 2052(R10), Z23
+	VMULPS       Z22, Z23, Z23
+	VFMADD231PS  Z20, Z21, Z23
+	VMOVSS       X23, 2052(R10)
+	VMOVSS       X22, 1024(SI)
+	VMOVSS       X20, 1028(SI)
+	ADDQ         $+1, DX
+	MOVQ         520(DI), SI
+	CMPQ         DX, SI
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, DX
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, DX, SI
+	MOVQ       552(DI), R10
+	LEAQ       (R10)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       496(DI), R10
+	LEAQ       (R10)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, DX, R10
+	LEAQ       (R8)(R10*1), R10
+	VMOVUPS    1024(SI), Z20
+	VMOVUPS    1088(SI), Z21
+	IMUL3Q     $+1920, DX, SI
+	MOVQ       544(DI), R11
+	LEAQ       (R11)(SI*1), SI
+	MOVQ       $+0, R11
+	MOVQ       520(DI), R12
+	CMPQ       R12, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R11, R12
+	LEAQ        (R10)(R12*1), R12
+	VMULPS      (R12), Z20, Z22
+	VMULPS      64(R12), Z21, Z23
+	VPANDD      Z2, Z22, Z22
+	VPANDD      Z2, Z23, Z23
+	VPMAXSD     Z3, Z22, Z22
+	VPMAXSD     Z3, Z23, Z23
+	VPMAXSD     Z23, Z22, Z22
+	VSHUFI32X4  $0x4e, Z22, Z22, Z23
+	VPMAXSD     Z23, Z22, Z22
+	VSHUFI32X4  $0xb1, Z22, Z22, Z23
+	VPMAXSD     Z23, Z22, Z22
+	VPSHUFD     $0x4e, Z22, Z23
+	VPMAXSD     Z23, Z22, Z22
+	VPSHUFD     $0xb1, Z22, Z23
+	VPMAXSD     Z23, Z22, Z22
+	VDIVPS      Z22, Z18, Z23
+	VMULPS      Z19, Z22, Z22
+	IMUL3Q      $+40, R11, R13
+	LEAQ        (SI)(R13*1), R13
+	VMOVSS      X22, 32(R13)
+	VMULPS      (R12), Z20, Z22
+	VMULPS      64(R12), Z21, Z24
+	VFMADD213PS Z6, Z23, Z22
+	VFMADD213PS Z6, Z23, Z24
+	VMAXPS      Z6, Z22, Z22
+	VMAXPS      Z6, Z24, Z23
+	VPMOVDB     Z22, (R13)
+	VPMOVDB     Z23, 16(R13)
+	ADDQ        $+1, R11
+	MOVQ        520(DI), R12
+	CMPQ        R11, R12
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, DX
+	CMPQ CX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   DX, SI
+	MOVQ   488(DI), R10
+	IMULQ  R10, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   496(DI), R10
+	LEAQ   (R10)(SI*1), SI
+	IMUL3Q $+128, DX, R10
+	MOVQ   528(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+80, R11, R12
+	MOVQ   544(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R13, R14
+	MOVQ         552(DI), R15
+	LEAQ         (R15)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (SI)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	PREFETCHT0   1088(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z24
+	VMOVUPS      (R14), Z25
+	VPMADDUBSW   Z25, Z24, Z26
+	VMOVUPS      64(R14), Z27
+	VPMADDUBSW   Z27, Z24, Z24
+	VPBROADCASTD 40(R15), Z28
+	VPMADDUBSW   Z25, Z28, Z25
+	VPMADDUBSW   Z27, Z28, Z27
+	VPMADDWD     Z7, Z26, Z26
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z25, Z25
+	VPMADDWD     Z7, Z27, Z27
+	PREFETCHT0   1152(R14)
+	PREFETCHT0   1216(R14)
+	VPBROADCASTD 4(R15), Z28
+	VMOVUPS      128(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      192(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 44(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1280(R14)
+	PREFETCHT0   1344(R14)
+	VPBROADCASTD 8(R15), Z28
+	VMOVUPS      256(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      320(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 48(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1472(R14)
+	VPBROADCASTD 12(R15), Z28
+	VMOVUPS      384(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      448(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 52(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1600(R14)
+	VPBROADCASTD 16(R15), Z28
+	VMOVUPS      512(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      576(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 56(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1664(R14)
+	PREFETCHT0   1728(R14)
+	VPBROADCASTD 20(R15), Z28
+	VMOVUPS      640(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      704(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 60(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1792(R14)
+	PREFETCHT0   1856(R14)
+	VPBROADCASTD 24(R15), Z28
+	VMOVUPS      768(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      832(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 64(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	PREFETCHT0   1920(R14)
+	PREFETCHT0   1984(R14)
+	VPBROADCASTD 28(R15), Z28
+	VMOVUPS      896(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VMOVUPS      960(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 68(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z7, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VPBROADCASTD 32(R15), Z28
+	VFMADD231PS  Z28, Z26, Z20
+	VCVTDQ2PS    Z24, Z24
+	VFMADD231PS  Z28, Z24, Z21
+	VCVTDQ2PS    Z25, Z24
+	VPBROADCASTD 72(R15), Z25
+	VFMADD231PS  Z25, Z24, Z22
+	VCVTDQ2PS    Z27, Z24
+	VFMADD231PS  Z25, Z24, Z23
+	ADDQ         $+1, R13
+	CMPQ         R13, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+4224, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      2112(R12), Z26
+	VMOVUPS      2176(R12), Z27
+	IMUL3Q       $+2176, R11, R13
+	LEAQ         (R8)(R13*1), R13
+	VPBROADCASTD 1024(R13), Z28
+	VMULPS       Z28, Z24, Z24
+	VPBROADCASTD 1028(R13), Z29
+	VFMADD231PS  Z29, Z20, Z24
+	VMULPS       Z28, Z25, Z20
+	VFMADD231PS  Z29, Z21, Z20
+	VPBROADCASTD 2112(R13), Z21
+	VMULPS       Z21, Z26, Z25
+	VPBROADCASTD 2116(R13), Z26
+	VFMADD231PS  Z26, Z22, Z25
+	VMULPS       Z21, Z27, Z21
+	VFMADD231PS  Z26, Z23, Z21
+	VMOVUPS      Z24, (R12)
+	VMOVUPS      Z20, 64(R12)
+	VMOVUPS      Z25, 2112(R12)
+	VMOVUPS      Z21, 2176(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, R9
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, DX
+	CMPQ DX, CX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 464(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 464(DI)
+	MOVQ 448(DI), DX
+	CMPQ BX, DX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x4p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_q8_0_avx512_32x4p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 640(DI)
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 1000(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1040(DI)
+	MOVQ         $+0, DX
+	MOVQ         1040(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   1000(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z2, Z10, Z12
+	VPANDD      Z2, Z11, Z13
+	VPMAXSD     640(DI), Z12, Z12
+	VPMAXSD     640(DI), Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 1040(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, DX
+	MOVQ         DX, 952(DI)
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z3
+	VMOVUPS      Z3, 256(DI)
+	MOVQ         112(DI), DX
+	MOVQ         952(DI), SI
+	ADDQ         DX, SI
+	VPBROADCASTD SI, Z3
+	VPADDD       Z1, Z3, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), SI
+	MOVQ         SI, 896(DI)
+	MOVQ         120(DI), SI
+	MOVQ         SI, 904(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X3, X3, X3
+	MOVQ         128(DI), SI
+	MOVQ         SI, 912(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 920(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 928(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 936(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z6
+	MOVQ         40(DI), R8
+	MOVQ         1040(DI), R9
+	ADDQ         $+3, R9
+	SHRQ         $0x02, R9
+	MOVQ         72(DI), R10
+	MOVQ         R10, 968(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 512(DI)
+	MOVQ         8(DI), R10
+	MOVQ         R10, 984(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, BX
+	MOVQ         BX, 944(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 576(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 704(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 768(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 832(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1008(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z12
+	VMOVUPS      Z12, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z12
+	VMOVUPS      Z12, 448(DI)
+	LEAQ         38912(DI), BX
+	MOVQ         BX, 1056(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 992(DI)
+	MOVQ         968(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 960(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 976(DI)
+	MOVQ         960(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    976(DI), BX
+	MOVQ    904(DI), DX
+	IMULQ   DX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 1032(DI)
+	MOVQ    976(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    912(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    1040(DI), DX
+	IMULQ   DX, BX
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, DX, SI
+	MOVQ   1032(DI), R10
+	LEAQ   (R10)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X3, 2052(SI)
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS Z3, (R11)
+	VMOVUPS Z3, 64(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    976(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    936(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 1024(DI)
+	IMUL3Q  $+4, DX, DX
+	MOVQ    928(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1064(DI)
+	MOVQ    1024(DI), DX
+	IMUL3Q  $-1, DX, DX
+	ADDQ    $+8, BX
+	MOVQ    968(DI), SI
+	MOVQ    SI, R10
+	CMPL    BX, R10
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (DX)(SI*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, DX
+	MOVQ    DX, 1016(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    1016(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1064(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	IMULQ   CX, DX
+	IMUL3Q  $+1088, DX, DX
+	MOVQ    920(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    1016(DI), SI
+	IMUL3Q  $+128, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 1048(DI)
+	MOVQ    $+0, SI
+	CMPQ    R9, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+160, SI, R10
+	MOVQ   1000(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, R11, R12
+	LEAQ         (DX)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	VPXORD       (R12), Z4, Z20
+	VPXORD       64(R12), Z4, Z21
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z22
+	VPMADDUBSW   Z22, Z20, Z23
+	VPMADDUBSW   Z22, Z21, Z22
+	VPBROADCASTD 40(R13), Z24
+	VPMADDUBSW   Z24, Z20, Z25
+	VPMADDUBSW   Z24, Z21, Z24
+	VPBROADCASTD 80(R13), Z26
+	VPMADDUBSW   Z26, Z20, Z27
+	VPMADDUBSW   Z26, Z21, Z26
+	VPBROADCASTD 120(R13), Z28
+	VPMADDUBSW   Z28, Z20, Z20
+	VPMADDUBSW   Z28, Z21, Z21
+	VPMADDWD     Z6, Z23, Z23
+	VPMADDWD     Z6, Z22, Z22
+	VPMADDWD     Z6, Z25, Z25
+	VPMADDWD     Z6, Z24, Z24
+	VPMADDWD     Z6, Z27, Z27
+	VPMADDWD     Z6, Z26, Z26
+	VPMADDWD     Z6, Z20, Z20
+	VPMADDWD     Z6, Z21, Z21
+	VPBROADCASTD 36(R13), Z28
+	VPADDD       Z23, Z28, Z23
+	VPADDD       Z22, Z28, Z22
+	VPBROADCASTD 76(R13), Z28
+	VPADDD       Z25, Z28, Z25
+	VPADDD       Z24, Z28, Z24
+	VPBROADCASTD 116(R13), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 156(R13), Z28
+	VPADDD       Z20, Z28, Z20
+	VPADDD       Z21, Z28, Z21
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPXORD       128(R12), Z4, Z28
+	VPXORD       192(R12), Z4, Z29
+	VPBROADCASTD 4(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 44(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 84(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 124(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPXORD       256(R12), Z4, Z28
+	VPXORD       320(R12), Z4, Z29
+	VPBROADCASTD 8(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 48(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 88(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 128(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPXORD       384(R12), Z4, Z28
+	VPXORD       448(R12), Z4, Z29
+	VPBROADCASTD 12(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 52(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 92(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 132(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPXORD       512(R12), Z4, Z28
+	VPXORD       576(R12), Z4, Z29
+	VPBROADCASTD 16(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 56(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 96(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 136(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPXORD       640(R12), Z4, Z28
+	VPXORD       704(R12), Z4, Z29
+	VPBROADCASTD 20(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 60(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 100(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 140(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPXORD       768(R12), Z4, Z28
+	VPXORD       832(R12), Z4, Z29
+	VPBROADCASTD 24(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 64(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 104(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 144(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPXORD       896(R12), Z4, Z28
+	VPXORD       960(R12), Z4, Z29
+	VPBROADCASTD 28(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 68(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 108(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 148(R13), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VPBROADCASTD 32(R13), Z28
+	VMULPS       Z28, Z23, Z23
+	VCVTPH2PS    1024(R12), Z29
+	VFMADD231PS  Z29, Z23, Z12
+	VMULPS       Z28, Z22, Z22
+	VCVTPH2PS    1056(R12), Z23
+	VFMADD231PS  Z23, Z22, Z13
+	VPBROADCASTD 72(R13), Z22
+	VMULPS       Z22, Z25, Z25
+	VFMADD231PS  Z29, Z25, Z14
+	VMULPS       Z22, Z24, Z22
+	VFMADD231PS  Z23, Z22, Z15
+	VPBROADCASTD 112(R13), Z22
+	VMULPS       Z22, Z27, Z24
+	VFMADD231PS  Z29, Z24, Z16
+	VMULPS       Z22, Z26, Z22
+	VFMADD231PS  Z23, Z22, Z17
+	VPBROADCASTD 152(R13), Z22
+	VMULPS       Z22, Z20, Z20
+	VFMADD231PS  Z29, Z20, Z18
+	VMULPS       Z22, Z21, Z20
+	VFMADD231PS  Z23, Z20, Z19
+	PREFETCHT0   2048(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, CX
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+4352, SI, R10
+	MOVQ    1048(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 1088(R10)
+	VMOVUPS Z15, 1152(R10)
+	VMOVUPS Z16, 2176(R10)
+	VMOVUPS Z17, 2240(R10)
+	VMOVUPS Z18, 3264(R10)
+	VMOVUPS Z19, 3328(R10)
+	ADDQ    $+1, SI
+	CMPQ    SI, R9
+	JLT     query7
+
+query7_end:
+	MOVQ 1016(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 1016(DI)
+	CMPQ DX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         1024(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z12
+	VPADDD       256(DI), Z12, Z13
+	VPADDD       320(DI), Z12, Z12
+	MOVQ         952(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, DX
+	MOVQ         1024(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         944(DI), R10
+	LEAQ         (R10)(SI*1), SI
+	MOVQ         $+0, R10
+	MOVQ         1040(DI), R11
+	CMPQ         R11, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	IMUL3Q       $+4, R10, R12
+	MOVQ         984(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	VPBROADCASTD (R12), Z14
+	MOVLQSX      (R12), R12
+	IMUL3Q       $-1, R12, R13
+	LEAQ         (DX)(R13*1), R13
+	LEAQ         (SI)(R12*1), R12
+	MOVQ         R13, R14
+	CMPL         R13, R12
+	CMOVLLT      R12, R14
+	MOVLQSX      R14, R14
+	MOVQ         R14, R12
+	MOVL         $0x00000000, AX
+	CMPL         R14, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R12
+	MOVLQSX      R12, R12
+	MOVQ         $+1, R13
+	MOVL         $0x00000001, AX
+	CMPL         R12, AX
+	CMOVLLT      R12, R13
+	MOVLQSX      R13, R13
+	IMULQ        BX, R13
+	MOVQ         $+0, R12
+	CMPQ         R13, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Z15
+	VMOVUPS      64(R14), Z16
+	IMUL3Q       $+32, R12, R15
+	VPBROADCASTD R15, Z17
+	VPADDD       Z17, Z13, Z18
+	VPADDD       512(DI), Z18, Z19
+	VPADDD       Z17, Z12, Z17
+	VPADDD       512(DI), Z17, Z20
+	VPCMPGTD     Z20, Z14, K1
+	VBLENDMPS    Z1, Z16, K1, Z16
+	VPCMPGTD     Z19, Z14, K1
+	VBLENDMPS    Z16, Z1, K1, Z16
+	VPCMPGTD     Z17, Z14, K1
+	VBLENDMPS    Z1, Z15, K1, Z15
+	VPCMPGTD     Z18, Z14, K1
+	VBLENDMPS    Z15, Z1, K1, Z15
+	VMOVUPS      Z15, (R14)
+	VMOVUPS      Z16, 64(R14)
+	ADDQ         $+1, R12
+	CMPQ         R12, R13
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R10
+	MOVQ 1040(DI), R11
+	CMPQ R10, R11
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, DX
+	MOVQ 1040(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, DX, SI
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z12
+	VMOVAPS Z1, Z13
+	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (SI)(R11*1), R11
+	VMOVUPS (R11), Z14
+	VMAXPS  Z12, Z14, Z12
+	VMOVUPS 64(R11), Z14
+	VMAXPS  Z13, Z14, Z13
+	ADDQ    $+1, R10
+	CMPQ    R10, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z12, Z14
+	VPANDD     Z2, Z13, Z15
+	VPXORD     Z2, Z12, Z16
+	VPCMPGTD   Z12, Z3, K1
+	VBLENDMPS  Z16, Z12, K1, Z12
+	VMOVUPS    576(DI), Z16
+	VPCMPGTD   Z14, Z16, K1
+	VBLENDMPS  Z12, Z2, K1, Z12
+	VPXORD     Z2, Z13, Z14
+	VPCMPGTD   Z13, Z3, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMOVUPS    576(DI), Z14
+	VPCMPGTD   Z15, Z14, K1
+	VBLENDMPS  Z13, Z2, K1, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0x4e, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0xb1, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0x4e, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0xb1, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPXORD     Z2, Z12, Z13
+	VPCMPGTD   Z12, Z3, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPXORD     X13, X13, X13
+	VPXORD     X14, X14, X14
+	MOVQ       $+0, R10
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, R10, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVUPS     (R11), Z15
+	VMOVUPS     64(R11), Z16
+	VSUBPS      Z12, Z15, Z15
+	VSUBPS      Z12, Z16, Z16
+	VADDPS      Z7, Z15, Z17
+	VADDPS      Z7, Z16, Z18
+	VSUBPS      Z7, Z17, Z19
+	VSUBPS      Z7, Z18, Z20
+	VSUBPS      Z19, Z15, Z19
+	VSUBPS      Z20, Z16, Z20
+	VMOVUPS     768(DI), Z21
+	VFMADD231PS 704(DI), Z19, Z21
+	VMOVUPS     768(DI), Z22
+	VFMADD231PS 704(DI), Z20, Z22
+	VFMADD213PS 832(DI), Z19, Z21
+	VFMADD213PS 832(DI), Z20, Z22
+	VFMADD213PS Z8, Z19, Z21
+	VFMADD213PS Z8, Z20, Z22
+	VFMADD213PS Z9, Z19, Z21
+	VFMADD213PS Z10, Z19, Z21
+	VFMADD213PS Z9, Z20, Z22
+	VFMADD213PS Z10, Z20, Z22
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z11, Z15, K1
+	VBLENDMPS   Z3, Z17, K1, Z15
+	VMULPS      Z15, Z21, Z15
+	VCMPPS      $0x11, Z11, Z16, K1
+	VBLENDMPS   Z3, Z18, K1, Z16
+	VMULPS      Z16, Z22, Z16
+	VMOVUPS     Z15, (R11)
+	VMOVUPS     Z16, 64(R11)
+	VADDPS      Z15, Z13, Z13
+	VADDPS      Z16, Z14, Z14
+	ADDQ        $+1, R10
+	CMPQ        R10, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0x4e, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0xb1, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0x4e, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	IMUL3Q       $+2112, DX, R10
+	MOVQ         1032(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD 2048(R10), Z14
+	VMAXPS       Z12, Z14, Z15
+	VSUBPS       Z15, Z14, Z14
+	VADDPS       Z7, Z14, Z16
+	VSUBPS       Z7, Z16, Z17
+	VSUBPS       Z17, Z14, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z11, Z14, K1
+	VBLENDMPS    Z3, Z16, K1, Z14
+	VMULPS       Z14, Z18, Z14
+	VSUBPS       Z15, Z12, Z12
+	VADDPS       Z7, Z12, Z16
+	VSUBPS       Z7, Z16, Z17
+	VSUBPS       Z17, Z12, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z9, Z17, Z18
+	VFMADD213PS  Z10, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z11, Z12, K1
+	VBLENDMPS    Z3, Z16, K1, Z12
+	VMULPS       Z12, Z18, Z12
+	VMOVSS       X15, 2048(R10)
+	VPBROADCASTD 2052(R10), Z15
+	VMULPS       Z14, Z15, Z15
+	VFMADD231PS  Z12, Z13, Z15
+	VMOVSS       X15, 2052(R10)
+	VMOVSS       X14, 1024(SI)
+	VMOVSS       X12, 1028(SI)
+	ADDQ         $+1, DX
+	MOVQ         1040(DI), SI
+	CMPQ         DX, SI
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, DX
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, DX, SI
+	MOVQ       1064(DI), R10
+	LEAQ       (R10)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       1008(DI), R10
+	LEAQ       (R10)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, DX, R10
+	LEAQ       (R8)(R10*1), R10
+	VMOVUPS    1024(SI), Z12
+	VMOVUPS    1088(SI), Z13
+	IMUL3Q     $+1920, DX, SI
+	MOVQ       1056(DI), R11
+	LEAQ       (R11)(SI*1), SI
+	MOVQ       $+0, R11
+	MOVQ       1040(DI), R12
+	CMPQ       R12, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R11, R12
+	LEAQ        (R10)(R12*1), R12
+	VMULPS      (R12), Z12, Z14
+	VMULPS      64(R12), Z13, Z15
+	VPANDD      Z2, Z14, Z14
+	VPANDD      Z2, Z15, Z15
+	VPMAXSD     640(DI), Z14, Z14
+	VPMAXSD     640(DI), Z15, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0x4e, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0xb1, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VMOVUPS     384(DI), Z15
+	VDIVPS      Z14, Z15, Z15
+	VMULPS      448(DI), Z14, Z14
+	IMUL3Q      $+40, R11, R13
+	LEAQ        (SI)(R13*1), R13
+	VMOVSS      X14, 32(R13)
+	VMULPS      (R12), Z12, Z14
+	VMULPS      64(R12), Z13, Z16
+	VFMADD213PS Z5, Z15, Z14
+	VFMADD213PS Z5, Z15, Z16
+	VMAXPS      Z5, Z14, Z14
+	VMAXPS      Z5, Z16, Z15
+	VPMOVDB     Z14, (R13)
+	VPMOVDB     Z15, 16(R13)
+	ADDQ        $+1, R11
+	MOVQ        1040(DI), R12
+	CMPQ        R11, R12
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, DX
+	CMPQ CX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   DX, SI
+	MOVQ   992(DI), R10
+	IMULQ  R10, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   1008(DI), R10
+	LEAQ   (R10)(SI*1), SI
+	IMUL3Q $+128, DX, R10
+	MOVQ   1032(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+160, R11, R12
+	MOVQ   1056(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R13, R14
+	MOVQ         1064(DI), R15
+	LEAQ         (R15)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (SI)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	PREFETCHT0   1088(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z20
+	VMOVUPS      (R14), Z21
+	VPMADDUBSW   Z21, Z20, Z22
+	VMOVUPS      64(R14), Z23
+	VPMADDUBSW   Z23, Z20, Z20
+	VPBROADCASTD 40(R15), Z24
+	VPMADDUBSW   Z21, Z24, Z25
+	VPMADDUBSW   Z23, Z24, Z24
+	VPBROADCASTD 80(R15), Z26
+	VPMADDUBSW   Z21, Z26, Z27
+	VPMADDUBSW   Z23, Z26, Z26
+	VPBROADCASTD 120(R15), Z28
+	VPMADDUBSW   Z21, Z28, Z21
+	VPMADDUBSW   Z23, Z28, Z23
+	VPMADDWD     Z6, Z22, Z22
+	VPMADDWD     Z6, Z20, Z20
+	VPMADDWD     Z6, Z25, Z25
+	VPMADDWD     Z6, Z24, Z24
+	VPMADDWD     Z6, Z27, Z27
+	VPMADDWD     Z6, Z26, Z26
+	VPMADDWD     Z6, Z21, Z21
+	VPMADDWD     Z6, Z23, Z23
+	PREFETCHT0   1152(R14)
+	PREFETCHT0   1216(R14)
+	VPBROADCASTD 4(R15), Z28
+	VMOVUPS      128(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      192(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 44(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 84(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 124(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1280(R14)
+	PREFETCHT0   1344(R14)
+	VPBROADCASTD 8(R15), Z28
+	VMOVUPS      256(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      320(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 48(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 88(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 128(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1408(R14)
+	PREFETCHT0   1472(R14)
+	VPBROADCASTD 12(R15), Z28
+	VMOVUPS      384(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      448(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 52(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 92(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 132(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1536(R14)
+	PREFETCHT0   1600(R14)
+	VPBROADCASTD 16(R15), Z28
+	VMOVUPS      512(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      576(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 56(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 96(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 136(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1664(R14)
+	PREFETCHT0   1728(R14)
+	VPBROADCASTD 20(R15), Z28
+	VMOVUPS      640(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      704(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 60(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 100(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 140(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1792(R14)
+	PREFETCHT0   1856(R14)
+	VPBROADCASTD 24(R15), Z28
+	VMOVUPS      768(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      832(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 64(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 104(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 144(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1920(R14)
+	PREFETCHT0   1984(R14)
+	VPBROADCASTD 28(R15), Z28
+	VMOVUPS      896(R14), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z6, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      960(R14), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 68(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 108(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z6, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 148(R15), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z6, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z6, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VPBROADCASTD 32(R15), Z28
+	VFMADD231PS  Z28, Z22, Z12
+	VCVTDQ2PS    Z20, Z20
+	VFMADD231PS  Z28, Z20, Z13
+	VCVTDQ2PS    Z25, Z20
+	VPBROADCASTD 72(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VCVTDQ2PS    Z24, Z20
+	VFMADD231PS  Z22, Z20, Z15
+	VCVTDQ2PS    Z27, Z20
+	VPBROADCASTD 112(R15), Z22
+	VFMADD231PS  Z22, Z20, Z16
+	VCVTDQ2PS    Z26, Z20
+	VFMADD231PS  Z22, Z20, Z17
+	VCVTDQ2PS    Z21, Z20
+	VPBROADCASTD 152(R15), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VCVTDQ2PS    Z23, Z20
+	VFMADD231PS  Z21, Z20, Z19
+	ADDQ         $+1, R13
+	CMPQ         R13, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+8448, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	VMOVUPS      (R12), Z20
+	VMOVUPS      64(R12), Z21
+	VMOVUPS      2112(R12), Z22
+	VMOVUPS      2176(R12), Z23
+	VMOVUPS      4224(R12), Z24
+	VMOVUPS      4288(R12), Z25
+	VMOVUPS      6336(R12), Z26
+	VMOVUPS      6400(R12), Z27
+	IMUL3Q       $+4352, R11, R13
+	LEAQ         (R8)(R13*1), R13
+	VPBROADCASTD 1024(R13), Z28
+	VMULPS       Z28, Z20, Z20
+	VPBROADCASTD 1028(R13), Z29
+	VFMADD231PS  Z29, Z12, Z20
+	VMULPS       Z28, Z21, Z12
+	VFMADD231PS  Z29, Z13, Z12
+	VPBROADCASTD 2112(R13), Z13
+	VMULPS       Z13, Z22, Z21
+	VPBROADCASTD 2116(R13), Z22
+	VFMADD231PS  Z22, Z14, Z21
+	VMULPS       Z13, Z23, Z13
+	VFMADD231PS  Z22, Z15, Z13
+	VPBROADCASTD 3200(R13), Z14
+	VMULPS       Z14, Z24, Z15
+	VPBROADCASTD 3204(R13), Z22
+	VFMADD231PS  Z22, Z16, Z15
+	VMULPS       Z14, Z25, Z14
+	VFMADD231PS  Z22, Z17, Z14
+	VPBROADCASTD 4288(R13), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 4292(R13), Z22
+	VFMADD231PS  Z22, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z22, Z19, Z16
+	VMOVUPS      Z20, (R12)
+	VMOVUPS      Z12, 64(R12)
+	VMOVUPS      Z21, 2112(R12)
+	VMOVUPS      Z13, 2176(R12)
+	VMOVUPS      Z15, 4224(R12)
+	VMOVUPS      Z14, 4288(R12)
+	VMOVUPS      Z17, 6336(R12)
+	VMOVUPS      Z16, 6400(R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, R9
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, DX
+	CMPQ DX, CX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 976(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 976(DI)
+	MOVQ 960(DI), DX
+	CMPQ BX, DX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_16x12: channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)
+TEXT ·attend_q8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 576(DI)
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 1376(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1360(DI)
+	MOVQ         $+0, DX
+	MOVQ         1360(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   1376(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z2, Z10, Z12
+	VPANDD      Z2, Z11, Z13
+	VPMAXSD     576(DI), Z12, Z12
+	VPMAXSD     576(DI), Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 1360(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, DX
+	MOVQ         DX, 1272(DI)
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z3
+	VMOVUPS      Z3, 256(DI)
+	MOVQ         112(DI), DX
+	MOVQ         1272(DI), SI
+	ADDQ         DX, SI
+	VPBROADCASTD SI, Z3
+	VPADDD       Z1, Z3, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), SI
+	MOVQ         SI, 1216(DI)
+	MOVQ         120(DI), SI
+	MOVQ         SI, 1224(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1088(DI)
+	VPXORD       X1, X1, X1
+	IMUL3Q       $+2, CX, SI
+	MOVQ         SI, 1400(DI)
+	MOVQ         128(DI), SI
+	MOVQ         SI, 1232(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 1240(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 1248(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 1256(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         40(DI), R8
+	MOVQ         R8, 1408(DI)
+	MOVQ         1360(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 1424(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 1288(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 1304(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, BX
+	MOVQ         BX, 1264(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 512(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 1152(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 640(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 704(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 768(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 832(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 896(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 960(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 1024(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1320(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 448(DI)
+	LEAQ         38912(DI), BX
+	MOVQ         BX, 1384(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1312(DI)
+	MOVQ         1288(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1280(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1296(DI)
+	MOVQ         1280(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    1296(DI), BX
+	MOVQ    1224(DI), DX
+	IMULQ   DX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1216(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 1328(DI)
+	MOVQ    1296(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    1232(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    1360(DI), DX
+	IMULQ   DX, BX
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q  $+2112, DX, SI
+	MOVQ    1328(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1088(DI), Z6
+	VMOVSS  X6, 2048(SI)
+	VMOVSS  X1, 2052(SI)
+	MOVQ    $+0, R8
+	MOVQ    1400(DI), R9
+	CMPQ    R9, $+1
+	JLT     channel5_end
+
+channel5:
+	IMUL3Q  $+64, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $+1, R8
+	MOVQ    1400(DI), R9
+	CMPQ    R8, R9
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    1296(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1256(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 1344(DI)
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1248(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1392(DI)
+	MOVQ    1344(DI), DX
+	IMUL3Q  $-1, DX, DX
+	ADDQ    $+8, BX
+	MOVQ    1288(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (DX)(SI*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, DX
+	MOVQ    DX, 1336(DI)
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    1336(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1392(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	IMULQ   CX, DX
+	IMUL3Q  $+1088, DX, DX
+	MOVQ    1240(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1368(DI)
+	MOVQ    1336(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1352(DI)
+	MOVQ    $+0, DX
+	MOVQ    DX, 1416(DI)
+
+key7:
+	MOVQ   1416(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   1368(DI), SI
+	ADDQ   DX, SI
+	MOVQ   1416(DI), R8
+	IMUL3Q $+32, R8, R8
+	MOVQ   1368(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   1352(DI), R9
+	LEAQ   (R9)(DX*1), DX
+	MOVQ   $+0, R9
+	MOVQ   1424(DI), R10
+	CMPQ   R10, $+1
+	JLT    query8_end
+
+query8:
+	IMUL3Q $+480, R9, R10
+	MOVQ   1376(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    part9_end
+
+part9:
+	IMUL3Q       $+1088, R11, R12
+	LEAQ         (SI)(R12*1), R13
+	VPXORD       (R13), Z3, Z18
+	IMUL3Q       $+1920, R11, R14
+	LEAQ         (R10)(R14*1), R14
+	VPBROADCASTD (R14), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 40(R14), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 80(R14), Z21
+	VPMADDUBSW   Z21, Z18, Z21
+	VPBROADCASTD 120(R14), Z22
+	VPMADDUBSW   Z22, Z18, Z22
+	VPBROADCASTD 160(R14), Z23
+	VPMADDUBSW   Z23, Z18, Z23
+	VPBROADCASTD 200(R14), Z24
+	VPMADDUBSW   Z24, Z18, Z24
+	VPBROADCASTD 240(R14), Z25
+	VPMADDUBSW   Z25, Z18, Z25
+	VPBROADCASTD 280(R14), Z26
+	VPMADDUBSW   Z26, Z18, Z26
+	VPBROADCASTD 320(R14), Z27
+	VPMADDUBSW   Z27, Z18, Z27
+	VPBROADCASTD 360(R14), Z28
+	VPMADDUBSW   Z28, Z18, Z28
+	VPBROADCASTD 400(R14), Z29
+	VPMADDUBSW   Z29, Z18, Z29
+	VPBROADCASTD 440(R14), Z30
+	VPMADDUBSW   Z30, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPMADDWD     Z4, Z22, Z22
+	VPMADDWD     Z4, Z23, Z23
+	VPMADDWD     Z4, Z24, Z24
+	VPMADDWD     Z4, Z25, Z25
+	VPMADDWD     Z4, Z26, Z26
+	VPMADDWD     Z4, Z27, Z27
+	VPMADDWD     Z4, Z28, Z28
+	VPMADDWD     Z4, Z29, Z29
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD.BCST  36(R14), Z19, Z19
+	VPADDD.BCST  76(R14), Z20, Z20
+	VPADDD.BCST  116(R14), Z21, Z21
+	VPADDD.BCST  156(R14), Z22, Z22
+	VPADDD.BCST  196(R14), Z23, Z23
+	VPADDD.BCST  236(R14), Z24, Z24
+	VPADDD.BCST  276(R14), Z25, Z25
+	VPADDD.BCST  316(R14), Z26, Z26
+	VPADDD.BCST  356(R14), Z27, Z27
+	VPADDD.BCST  396(R14), Z28, Z28
+	VPADDD.BCST  436(R14), Z29, Z29
+	VPADDD.BCST  476(R14), Z18, Z18
+	VPXORD       128(R13), Z3, Z30
+	VPBROADCASTD 4(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 44(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 84(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 124(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 164(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 204(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 244(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 284(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 324(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 364(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 404(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 444(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       256(R13), Z3, Z30
+	VPBROADCASTD 8(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 48(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 88(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 128(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 168(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 208(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 248(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 288(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 328(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 368(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 408(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 448(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       384(R13), Z3, Z30
+	VPBROADCASTD 12(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 52(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 92(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 132(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 172(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 212(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 252(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 292(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 332(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 372(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 412(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 452(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       512(R13), Z3, Z30
+	VPBROADCASTD 16(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 56(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 96(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 136(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 176(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 216(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 256(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 296(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 336(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 376(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 416(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 456(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       640(R13), Z3, Z30
+	VPBROADCASTD 20(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 60(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 100(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 140(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 180(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 220(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 260(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 300(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 340(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 380(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 420(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 460(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       768(R13), Z3, Z30
+	VPBROADCASTD 24(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 64(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 104(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 144(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 184(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 224(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 264(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 304(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 344(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 384(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 424(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 464(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VPXORD       896(R13), Z3, Z30
+	VPBROADCASTD 28(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 68(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 108(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 148(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 188(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 228(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 268(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 308(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 348(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 388(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 428(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z4, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 468(R14), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z4, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z28, Z28
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z18, Z18
+	VMULPS.BCST  32(R14), Z19, Z19
+	LEAQ         (R8)(R12*1), R12
+	VCVTPH2PS    1024(R12), Z30
+	VFMADD231PS  Z30, Z19, Z6
+	VMULPS.BCST  72(R14), Z20, Z19
+	VFMADD231PS  Z30, Z19, Z7
+	VMULPS.BCST  112(R14), Z21, Z19
+	VFMADD231PS  Z30, Z19, Z8
+	VMULPS.BCST  152(R14), Z22, Z19
+	VFMADD231PS  Z30, Z19, Z9
+	VMULPS.BCST  192(R14), Z23, Z19
+	VFMADD231PS  Z30, Z19, Z10
+	VMULPS.BCST  232(R14), Z24, Z19
+	VFMADD231PS  Z30, Z19, Z11
+	VMULPS.BCST  272(R14), Z25, Z19
+	VFMADD231PS  Z30, Z19, Z12
+	VMULPS.BCST  312(R14), Z26, Z19
+	VFMADD231PS  Z30, Z19, Z13
+	VMULPS.BCST  352(R14), Z27, Z19
+	VFMADD231PS  Z30, Z19, Z14
+	VMULPS.BCST  392(R14), Z28, Z19
+	VFMADD231PS  Z30, Z19, Z15
+	VMULPS.BCST  432(R14), Z29, Z19
+	VFMADD231PS  Z30, Z19, Z16
+	VMULPS.BCST  472(R14), Z18, Z18
+	VFMADD231PS  Z30, Z18, Z17
+	ADDQ         $+1, R11
+	CMPQ         R11, CX
+	JLT          part9
+
+part9_end:
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	IMUL3Q  $+13056, R9, R10
+	LEAQ    (DX)(R10*1), R10
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 1088(R10)
+	VMOVUPS Z8, 2176(R10)
+	VMOVUPS Z9, 3264(R10)
+	VMOVUPS Z10, 4352(R10)
+	VMOVUPS Z11, 5440(R10)
+	VMOVUPS Z12, 6528(R10)
+	VMOVUPS Z13, 7616(R10)
+	VMOVUPS Z14, 8704(R10)
+	VMOVUPS Z15, 9792(R10)
+	VMOVUPS Z16, 10880(R10)
+	VMOVUPS Z17, 11968(R10)
+	ADDQ    $+1, R9
+	MOVQ    1424(DI), R10
+	CMPQ    R9, R10
+	JLT     query8
+
+query8_end:
+	MOVQ 1416(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 1416(DI)
+	CMPQ DX, $+2
+	JLT  key7
+	MOVQ 1336(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 1336(DI)
+	CMPQ DX, BX
+	JLT  page6
+
+page6_end:
+	MOVQ         1344(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z6
+	VPADDD       256(DI), Z6, Z7
+	VPADDD       320(DI), Z6, Z6
+	MOVQ         1272(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, DX
+	MOVQ         1344(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         1264(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         1360(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge10_end
+
+edge10:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         1408(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	IMUL3Q       $+4, R8, R10
+	MOVQ         1304(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z8
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (DX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	IMUL3Q       $+2, R11, R10
+	MOVQ         $+0, R11
+	CMPQ         R10, $+1
+	JLT          key11_end
+
+key11:
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z9
+	IMUL3Q       $+16, R11, R13
+	VPBROADCASTD R13, Z10
+	VPADDD       Z10, Z7, Z11
+	VPADDD       Z10, Z6, Z10
+	VMOVUPS      1088(DI), Z12
+	VPCMPGTD     Z10, Z8, K1
+	VBLENDMPS    Z12, Z9, K1, Z9
+	VMOVUPS      1088(DI), Z10
+	VPCMPGTD     Z11, Z8, K1
+	VBLENDMPS    Z9, Z10, K1, Z9
+	VMOVUPS      Z9, (R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, R10
+	JLT          key11
+
+key11_end:
+	ADDQ $+1, R8
+	MOVQ 1360(DI), R9
+	CMPQ R8, R9
+	JLT  edge10
+
+edge10_end:
+	MOVQ $+0, DX
+	MOVQ 1360(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax12_end
+
+softmax12:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    1408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1088(DI), Z6
+	VMOVUPS 1088(DI), Z7
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk13_end
+
+chunk13:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 64(R9), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk13
+
+chunk13_end:
+	VPANDD     Z2, Z6, Z8
+	VPANDD     Z2, Z7, Z9
+	VPXORD     Z2, Z6, Z10
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z10, Z6, K1, Z6
+	VMOVUPS    512(DI), Z10
+	VPCMPGTD   Z8, Z10, K1
+	VBLENDMPS  Z6, Z2, K1, Z6
+	VPXORD     Z2, Z7, Z8
+	VPCMPGTD   Z7, Z1, K1
+	VBLENDMPS  Z8, Z7, K1, Z7
+	VMOVUPS    512(DI), Z8
+	VPCMPGTD   Z9, Z8, K1
+	VBLENDMPS  Z7, Z2, K1, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPXORD     Z2, Z6, Z7
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VPXORD     X7, X7, X7
+	VPXORD     X8, X8, X8
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk14_end
+
+chunk14:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z9
+	VMOVUPS     64(R9), Z10
+	VSUBPS      Z6, Z9, Z9
+	VSUBPS      Z6, Z10, Z10
+	VADDPS      1152(DI), Z9, Z11
+	VADDPS      1152(DI), Z10, Z12
+	VSUBPS      1152(DI), Z11, Z13
+	VSUBPS      1152(DI), Z12, Z14
+	VSUBPS      Z13, Z9, Z13
+	VSUBPS      Z14, Z10, Z14
+	VMOVUPS     704(DI), Z15
+	VFMADD231PS 640(DI), Z13, Z15
+	VMOVUPS     704(DI), Z16
+	VFMADD231PS 640(DI), Z14, Z16
+	VFMADD213PS 768(DI), Z13, Z15
+	VFMADD213PS 768(DI), Z14, Z16
+	VFMADD213PS 832(DI), Z13, Z15
+	VFMADD213PS 832(DI), Z14, Z16
+	VFMADD213PS 896(DI), Z13, Z15
+	VFMADD213PS 960(DI), Z13, Z15
+	VFMADD213PS 896(DI), Z14, Z16
+	VFMADD213PS 960(DI), Z14, Z16
+	VPSLLD      $0x17, Z11, Z11
+	VPSLLD      $0x17, Z12, Z12
+	VMOVUPS     1024(DI), Z13
+	VCMPPS      $0x11, Z13, Z9, K1
+	VBLENDMPS   Z1, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     1024(DI), Z11
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z1, Z12, K1, Z10
+	VMULPS      Z10, Z16, Z10
+	VMOVUPS     Z9, (R9)
+	VMOVUPS     Z10, 64(R9)
+	VADDPS      Z9, Z7, Z7
+	VADDPS      Z10, Z8, Z8
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk14
+
+chunk14_end:
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0x4e, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0xb1, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0x4e, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	IMUL3Q       $+2112, DX, R8
+	MOVQ         1328(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z8
+	VMAXPS       Z6, Z8, Z9
+	VSUBPS       Z9, Z8, Z8
+	VADDPS       1152(DI), Z8, Z10
+	VSUBPS       1152(DI), Z10, Z11
+	VSUBPS       Z11, Z8, Z11
+	VMOVUPS      704(DI), Z12
+	VFMADD231PS  640(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  832(DI), Z11, Z12
+	VFMADD213PS  896(DI), Z11, Z12
+	VFMADD213PS  960(DI), Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      1024(DI), Z11
+	VCMPPS       $0x11, Z11, Z8, K1
+	VBLENDMPS    Z1, Z10, K1, Z8
+	VMULPS       Z8, Z12, Z8
+	VSUBPS       Z9, Z6, Z6
+	VADDPS       1152(DI), Z6, Z10
+	VSUBPS       1152(DI), Z10, Z11
+	VSUBPS       Z11, Z6, Z11
+	VMOVUPS      704(DI), Z12
+	VFMADD231PS  640(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  832(DI), Z11, Z12
+	VFMADD213PS  896(DI), Z11, Z12
+	VFMADD213PS  960(DI), Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      1024(DI), Z11
+	VCMPPS       $0x11, Z11, Z6, K1
+	VBLENDMPS    Z1, Z10, K1, Z6
+	VMULPS       Z6, Z12, Z6
+	VMOVSS       X9, 2048(R8)
+	VPBROADCASTD 2052(R8), Z9
+	VMULPS       Z8, Z9, Z9
+	VFMADD231PS  Z6, Z7, Z9
+	VMOVSS       X9, 2052(R8)
+	VMOVSS       X8, 1024(SI)
+	VMOVSS       X6, 1028(SI)
+	ADDQ         $+1, DX
+	MOVQ         1360(DI), SI
+	CMPQ         DX, SI
+	JLT          softmax12
+
+softmax12_end:
+	MOVQ $+0, DX
+	CMPQ BX, $+1
+	JLT  run15_end
+
+run15:
+	IMUL3Q  $+128, DX, SI
+	MOVQ    1408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	IMUL3Q  $+4, DX, R8
+	MOVQ    1392(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	MOVLQSX (R8), R8
+	IMUL3Q  $+1152, R8, R8
+	MOVQ    1320(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1024(R8), Z6
+	VMOVUPS 1088(R8), Z7
+	IMUL3Q  $+1920, DX, R9
+	MOVQ    1384(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVQ    $+0, R10
+	MOVQ    1360(DI), R11
+	CMPQ    R11, $+1
+	JLT     rounding16_end
+
+rounding16:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMULPS     (R11), Z6, Z8
+	VMULPS     64(R11), Z7, Z9
+	VPANDD     Z2, Z8, Z8
+	VPANDD     Z2, Z9, Z9
+	VPMAXSD    576(DI), Z8, Z8
+	VPMAXSD    576(DI), Z9, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VMOVUPS    384(DI), Z9
+	VDIVPS     Z8, Z9, Z9
+	VMULPS     448(DI), Z8, Z8
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X8, 32(R12)
+	MOVQ       $+0, R13
+
+column17:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (R11)(R14*1), R15
+	LEAQ        (R8)(R14*1), R14
+	VMOVUPS     1024(R14), Z8
+	VMULPS      (R15), Z8, Z8
+	VFMADD213PS Z5, Z9, Z8
+	VMAXPS      Z5, Z8, Z8
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z8, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         column17
+	ADDQ        $+1, R10
+	MOVQ        1360(DI), R11
+	CMPQ        R10, R11
+	JLT         rounding16
+
+rounding16_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  run15
+
+run15_end:
+	MOVQ $+0, DX
+	MOVQ 1400(DI), SI
+	CMPQ SI, $+1
+	JLT  channel18_end
+
+channel18:
+	MOVQ   DX, SI
+	SHRQ   $0x01, SI
+	MOVQ   1312(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   1320(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   DX, R8
+	ANDQ   $+1, R8
+	IMUL3Q $+64, R8, R8
+	ADDQ   R8, SI
+	IMUL3Q $+64, DX, R8
+	MOVQ   1328(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   1424(DI), R10
+	CMPQ   R10, $+1
+	JLT    query19_end
+
+query19:
+	IMUL3Q $+480, R9, R10
+	MOVQ   1384(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past20_end
+
+past20:
+	IMUL3Q           $+1920, R11, R12
+	LEAQ             (R10)(R12*1), R12
+	VPBROADCASTD     (R12), Z18
+	IMUL3Q           $+4, R11, R13
+	MOVQ             1392(DI), R14
+	LEAQ             (R14)(R13*1), R13
+	MOVLQSX          (R13), R13
+	IMUL3Q           $+1152, R13, R13
+	LEAQ             (SI)(R13*1), R13
+	VMOVUPS          (R13), Z19
+	VPMADDUBSW       Z19, Z18, Z18
+	VPBROADCASTD     40(R12), Z20
+	VPMADDUBSW       Z19, Z20, Z20
+	VPBROADCASTD     80(R12), Z21
+	VPMADDUBSW       Z19, Z21, Z21
+	VPBROADCASTD     120(R12), Z22
+	VPMADDUBSW       Z19, Z22, Z22
+	VPBROADCASTD     160(R12), Z23
+	VPMADDUBSW       Z19, Z23, Z23
+	VPBROADCASTD     200(R12), Z24
+	VPMADDUBSW       Z19, Z24, Z24
+	VPBROADCASTD     240(R12), Z25
+	VPMADDUBSW       Z19, Z25, Z25
+	VPBROADCASTD     280(R12), Z26
+	VPMADDUBSW       Z19, Z26, Z26
+	VPBROADCASTD     320(R12), Z27
+	VPMADDUBSW       Z19, Z27, Z27
+	VPBROADCASTD     360(R12), Z28
+	VPMADDUBSW       Z19, Z28, Z28
+	VPBROADCASTD     400(R12), Z29
+	VPMADDUBSW       Z19, Z29, Z29
+	VPBROADCASTD     440(R12), Z30
+	VPMADDUBSW       Z19, Z30, Z19
+	VPMADDWD         Z4, Z18, Z18
+	VPMADDWD         Z4, Z20, Z20
+	VPMADDWD         Z4, Z21, Z21
+	VPMADDWD         Z4, Z22, Z22
+	VPMADDWD         Z4, Z23, Z23
+	VPMADDWD         Z4, Z24, Z24
+	VPMADDWD         Z4, Z25, Z25
+	VPMADDWD         Z4, Z26, Z26
+	VPMADDWD         Z4, Z27, Z27
+	VPMADDWD         Z4, Z28, Z28
+	VPMADDWD         Z4, Z29, Z29
+	VPMADDWD         Z4, Z19, Z19
+	VPBROADCASTD     4(R12), Z30
+	VMOVUPS          128(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     44(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     84(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     124(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     164(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     204(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     244(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     284(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     324(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     364(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     404(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     444(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     8(R12), Z30
+	VMOVUPS          256(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     48(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     88(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     128(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     168(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     208(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     248(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     288(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     328(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     368(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     408(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     448(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     12(R12), Z30
+	VMOVUPS          384(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     52(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     92(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     132(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     172(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     212(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     252(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     292(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     332(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     372(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     412(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     452(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     16(R12), Z30
+	VMOVUPS          512(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     56(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     96(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     136(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     176(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     216(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     256(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     296(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     336(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     376(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     416(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     456(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     20(R12), Z30
+	VMOVUPS          640(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     60(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     100(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     140(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     180(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     220(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     260(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     300(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     340(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     380(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     420(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     460(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     24(R12), Z30
+	VMOVUPS          768(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     64(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     104(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     144(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     184(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     224(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     264(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     304(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     344(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     384(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     424(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     464(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     28(R12), Z30
+	VMOVUPS          896(R13), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     68(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     108(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     148(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     188(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     228(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     268(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     308(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     348(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     388(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     428(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     468(R12), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z4, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VCVTDQ2PS        Z18, Z18
+	VFMADD231PS.BCST 32(R12), Z18, Z6
+	VCVTDQ2PS        Z20, Z18
+	VFMADD231PS.BCST 72(R12), Z18, Z7
+	VCVTDQ2PS        Z21, Z18
+	VFMADD231PS.BCST 112(R12), Z18, Z8
+	VCVTDQ2PS        Z22, Z18
+	VFMADD231PS.BCST 152(R12), Z18, Z9
+	VCVTDQ2PS        Z23, Z18
+	VFMADD231PS.BCST 192(R12), Z18, Z10
+	VCVTDQ2PS        Z24, Z18
+	VFMADD231PS.BCST 232(R12), Z18, Z11
+	VCVTDQ2PS        Z25, Z18
+	VFMADD231PS.BCST 272(R12), Z18, Z12
+	VCVTDQ2PS        Z26, Z18
+	VFMADD231PS.BCST 312(R12), Z18, Z13
+	VCVTDQ2PS        Z27, Z18
+	VFMADD231PS.BCST 352(R12), Z18, Z14
+	VCVTDQ2PS        Z28, Z18
+	VFMADD231PS.BCST 392(R12), Z18, Z15
+	VCVTDQ2PS        Z29, Z18
+	VFMADD231PS.BCST 432(R12), Z18, Z16
+	VCVTDQ2PS        Z19, Z18
+	VFMADD231PS.BCST 472(R12), Z18, Z17
+	ADDQ             $+1, R11
+	CMPQ             R11, BX
+	JLT              past20
+
+past20_end:
+	IMUL3Q           $+25344, R9, R10
+	LEAQ             (R8)(R10*1), R10
+	VMOVUPS          (R10), Z18
+	VMOVUPS          2112(R10), Z19
+	VMOVUPS          4224(R10), Z20
+	VMOVUPS          6336(R10), Z21
+	VMOVUPS          8448(R10), Z22
+	VMOVUPS          10560(R10), Z23
+	VMOVUPS          12672(R10), Z24
+	VMOVUPS          14784(R10), Z25
+	VMOVUPS          16896(R10), Z26
+	VMOVUPS          19008(R10), Z27
+	VMOVUPS          21120(R10), Z28
+	VMOVUPS          23232(R10), Z29
+	IMUL3Q           $+13056, R9, R11
+	MOVQ             1408(DI), R12
+	LEAQ             (R12)(R11*1), R11
+	VMULPS.BCST      1024(R11), Z18, Z18
+	VFMADD231PS.BCST 1028(R11), Z6, Z18
+	VMULPS.BCST      2112(R11), Z19, Z6
+	VFMADD231PS.BCST 2116(R11), Z7, Z6
+	VMULPS.BCST      3200(R11), Z20, Z7
+	VFMADD231PS.BCST 3204(R11), Z8, Z7
+	VMULPS.BCST      4288(R11), Z21, Z8
+	VFMADD231PS.BCST 4292(R11), Z9, Z8
+	VMULPS.BCST      5376(R11), Z22, Z9
+	VFMADD231PS.BCST 5380(R11), Z10, Z9
+	VMULPS.BCST      6464(R11), Z23, Z10
+	VFMADD231PS.BCST 6468(R11), Z11, Z10
+	VMULPS.BCST      7552(R11), Z24, Z11
+	VFMADD231PS.BCST 7556(R11), Z12, Z11
+	VMULPS.BCST      8640(R11), Z25, Z12
+	VFMADD231PS.BCST 8644(R11), Z13, Z12
+	VMULPS.BCST      9728(R11), Z26, Z13
+	VFMADD231PS.BCST 9732(R11), Z14, Z13
+	VMULPS.BCST      10816(R11), Z27, Z14
+	VFMADD231PS.BCST 10820(R11), Z15, Z14
+	VMULPS.BCST      11904(R11), Z28, Z15
+	VFMADD231PS.BCST 11908(R11), Z16, Z15
+	VMULPS.BCST      12992(R11), Z29, Z16
+	VFMADD231PS.BCST 12996(R11), Z17, Z16
+	VMOVUPS          Z18, (R10)
+	VMOVUPS          Z6, 2112(R10)
+	VMOVUPS          Z7, 4224(R10)
+	VMOVUPS          Z8, 6336(R10)
+	VMOVUPS          Z9, 8448(R10)
+	VMOVUPS          Z10, 10560(R10)
+	VMOVUPS          Z11, 12672(R10)
+	VMOVUPS          Z12, 14784(R10)
+	VMOVUPS          Z13, 16896(R10)
+	VMOVUPS          Z14, 19008(R10)
+	VMOVUPS          Z15, 21120(R10)
+	VMOVUPS          Z16, 23232(R10)
+	ADDQ             $+1, R9
+	MOVQ             1424(DI), R10
+	CMPQ             R9, R10
+	JLT              query19
+
+query19_end:
+	ADDQ $+1, DX
+	MOVQ 1400(DI), SI
+	CMPQ DX, SI
+	JLT  channel18
+
+channel18_end:
+	MOVQ 1296(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1296(DI)
+	MOVQ 1280(DI), DX
+	CMPQ BX, DX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_kq8_0_vq4_0_avx512_32x2p1_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq8_0_vq4_0_avx512_32x2p1_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z5
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 536(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         CX, 632(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 584(DI)
+	MOVQ         $+0, CX
+	MOVQ         584(DI), DX
+	CMPQ         DX, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, CX, DX
+	LEAQ   (BX)(DX*1), DX
+	IMUL3Q $+40, CX, SI
+	MOVQ   536(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   632(DI), R9
+	CMPQ   R9, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z11
+	VMOVUPS     64(R9), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVSS      X13, 32(R9)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R9)
+	VPMOVDB     Z12, 16(R9)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R9)
+	ADDQ        $+1, R8
+	MOVQ        632(DI), R9
+	CMPQ        R8, R9
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, CX
+	MOVQ 584(DI), DX
+	CMPQ CX, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 504(DI)
+	VPBROADCASTD CX, Z3
+	VPADDD       Z1, Z3, Z3
+	VMOVUPS      Z3, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         504(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	VMOVUPS      Z1, 320(DI)
+	VPXORD       X1, X1, X1
+	VCVTDQ2PS    Z1, Z3
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	VFMADD213PS  Z6, Z5, Z3
+	VFMADD213PS  Z6, Z5, Z4
+	MOVQ         48(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 456(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         128(DI), DX
+	MOVQ         DX, 464(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 472(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 480(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 488(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         40(DI), SI
+	MOVQ         SI, 616(DI)
+	MOVQ         584(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 624(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 520(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 544(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 496(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z16
+	MOVQ         32(DI), BX
+	MOVQ         BX, 552(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 560(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z19
+	MOVQ         520(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 512(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 528(DI)
+	MOVQ         512(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    528(DI), BX
+	MOVQ    456(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    448(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 600(DI)
+	MOVQ    528(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    464(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    584(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   600(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X5, 2048(DX)
+	VMOVSS X1, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   632(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    632(DI), R8
+	CMPQ    SI, R8
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    528(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    488(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 576(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    480(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 608(DI)
+	MOVQ    576(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    520(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 640(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 568(DI)
+	MOVQ    640(DI), BX
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    568(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    608(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	MOVQ    632(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+1088, BX, BX
+	MOVQ    472(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    568(DI), CX
+	IMUL3Q  $+128, CX, CX
+	MOVQ    616(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 592(DI)
+	MOVQ    $+0, CX
+	MOVQ    624(DI), DX
+	CMPQ    DX, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+80, CX, DX
+	MOVQ   536(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, SI
+	MOVQ   632(DI), R8
+	CMPQ   R8, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, SI, R8
+	LEAQ         (BX)(R8*1), R8
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1088(R8)
+	VPXORD       (R8), Z7, Z24
+	VPXORD       64(R8), Z7, Z25
+	IMUL3Q       $+1920, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VPBROADCASTD (R9), Z26
+	VPMADDUBSW   Z26, Z24, Z27
+	VPMADDUBSW   Z26, Z25, Z26
+	VPBROADCASTD 40(R9), Z28
+	VPMADDUBSW   Z28, Z24, Z24
+	VPMADDUBSW   Z28, Z25, Z25
+	VPMADDWD     Z8, Z27, Z27
+	VPMADDWD     Z8, Z26, Z26
+	VPMADDWD     Z8, Z24, Z24
+	VPMADDWD     Z8, Z25, Z25
+	VPBROADCASTD 36(R9), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 76(R9), Z28
+	VPADDD       Z24, Z28, Z24
+	VPADDD       Z25, Z28, Z25
+	PREFETCHT0   1152(R8)
+	PREFETCHT0   1216(R8)
+	VPXORD       128(R8), Z7, Z28
+	VPXORD       192(R8), Z7, Z29
+	VPBROADCASTD 4(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 44(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1280(R8)
+	PREFETCHT0   1344(R8)
+	VPXORD       256(R8), Z7, Z28
+	VPXORD       320(R8), Z7, Z29
+	VPBROADCASTD 8(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 48(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1408(R8)
+	PREFETCHT0   1472(R8)
+	VPXORD       384(R8), Z7, Z28
+	VPXORD       448(R8), Z7, Z29
+	VPBROADCASTD 12(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 52(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1536(R8)
+	PREFETCHT0   1600(R8)
+	VPXORD       512(R8), Z7, Z28
+	VPXORD       576(R8), Z7, Z29
+	VPBROADCASTD 16(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 56(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1664(R8)
+	PREFETCHT0   1728(R8)
+	VPXORD       640(R8), Z7, Z28
+	VPXORD       704(R8), Z7, Z29
+	VPBROADCASTD 20(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 60(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1792(R8)
+	PREFETCHT0   1856(R8)
+	VPXORD       768(R8), Z7, Z28
+	VPXORD       832(R8), Z7, Z29
+	VPBROADCASTD 24(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 64(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	PREFETCHT0   1920(R8)
+	PREFETCHT0   1984(R8)
+	VPXORD       896(R8), Z7, Z28
+	VPXORD       960(R8), Z7, Z29
+	VPBROADCASTD 28(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z8, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z8, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 68(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z8, Z28, Z28
+	VPADDD       Z28, Z25, Z25
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VPBROADCASTD 32(R9), Z28
+	VMULPS       Z28, Z27, Z27
+	VCVTPH2PS    1024(R8), Z29
+	VFMADD231PS  Z29, Z27, Z20
+	VMULPS       Z28, Z26, Z26
+	VCVTPH2PS    1056(R8), Z27
+	VFMADD231PS  Z27, Z26, Z21
+	VPBROADCASTD 72(R9), Z26
+	VMULPS       Z26, Z24, Z24
+	VFMADD231PS  Z29, Z24, Z22
+	VMULPS       Z26, Z25, Z24
+	VFMADD231PS  Z27, Z24, Z23
+	PREFETCHT0   2048(R8)
+	ADDQ         $+1, SI
+	MOVQ         632(DI), R8
+	CMPQ         SI, R8
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	IMUL3Q  $+2176, CX, DX
+	MOVQ    592(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z20, (DX)
+	VMOVUPS Z21, 64(DX)
+	VMOVUPS Z22, 1088(DX)
+	VMOVUPS Z23, 1152(DX)
+	ADDQ    $+1, CX
+	MOVQ    624(DI), DX
+	CMPQ    CX, DX
+	JLT     query7
+
+query7_end:
+	MOVQ 568(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 568(DI)
+	MOVQ 640(DI), CX
+	CMPQ BX, CX
+	JLT  page6
+
+page6_end:
+	MOVQ         576(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z20
+	VPADDD       256(DI), Z20, Z21
+	VPADDD       320(DI), Z20, Z20
+	MOVQ         504(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         640(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         576(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         496(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         $+0, DX
+	MOVQ         584(DI), SI
+	CMPQ         SI, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         616(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+4, DX, R8
+	MOVQ         544(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD (R8), Z22
+	MOVLQSX      (R8), R8
+	IMUL3Q       $-1, R8, R9
+	LEAQ         (BX)(R9*1), R9
+	LEAQ         (CX)(R8*1), R8
+	MOVQ         R9, R10
+	CMPL         R9, R8
+	CMOVLLT      R8, R10
+	MOVLQSX      R10, R10
+	MOVQ         R10, R8
+	MOVL         $0x00000000, AX
+	CMPL         R10, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R8
+	MOVLQSX      R8, R8
+	MOVQ         $+1, R9
+	MOVL         $0x00000001, AX
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
+	MOVLQSX      R9, R9
+	MOVQ         640(DI), R8
+	IMULQ        R8, R9
+	MOVQ         $+0, R8
+	CMPQ         R9, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z23
+	VMOVUPS      64(R10), Z24
+	IMUL3Q       $+32, R8, R11
+	VPBROADCASTD R11, Z25
+	VPADDD       Z25, Z21, Z26
+	VPADDD       384(DI), Z26, Z27
+	VPADDD       Z25, Z20, Z25
+	VPADDD       384(DI), Z25, Z28
+	VPCMPGTD     Z28, Z22, K1
+	VBLENDMPS    Z5, Z24, K1, Z24
+	VPCMPGTD     Z27, Z22, K1
+	VBLENDMPS    Z24, Z5, K1, Z24
+	VPCMPGTD     Z25, Z22, K1
+	VBLENDMPS    Z5, Z23, K1, Z23
+	VPCMPGTD     Z26, Z22, K1
+	VBLENDMPS    Z23, Z5, K1, Z23
+	VMOVUPS      Z23, (R10)
+	VMOVUPS      Z24, 64(R10)
+	ADDQ         $+1, R8
+	CMPQ         R8, R9
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, DX
+	MOVQ 584(DI), SI
+	CMPQ DX, SI
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, BX
+	MOVQ 584(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    616(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVAPS Z5, Z20
+	VMOVAPS Z5, Z21
+	MOVQ    $+0, DX
+	MOVQ    640(DI), SI
+	CMPQ    SI, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, DX, SI
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS (SI), Z22
+	VMAXPS  Z20, Z22, Z20
+	VMOVUPS 64(SI), Z22
+	VMAXPS  Z21, Z22, Z21
+	ADDQ    $+1, DX
+	MOVQ    640(DI), SI
+	CMPQ    DX, SI
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z20, Z22
+	VPANDD     Z2, Z21, Z23
+	VPXORD     Z2, Z20, Z24
+	VPCMPGTD   Z20, Z1, K1
+	VBLENDMPS  Z24, Z20, K1, Z20
+	VPCMPGTD   Z22, Z9, K1
+	VBLENDMPS  Z20, Z2, K1, Z20
+	VPXORD     Z2, Z21, Z22
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPCMPGTD   Z23, Z9, K1
+	VBLENDMPS  Z21, Z2, K1, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VSHUFI32X4 $0x4e, Z20, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VSHUFI32X4 $0xb1, Z20, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPSHUFD    $0x4e, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPSHUFD    $0xb1, Z20, Z21
+	VPMAXSD    Z21, Z20, Z20
+	VPXORD     Z2, Z20, Z21
+	VPCMPGTD   Z20, Z1, K1
+	VBLENDMPS  Z21, Z20, K1, Z20
+	VPXORD     X21, X21, X21
+	VPXORD     X22, X22, X22
+	MOVQ       $+0, DX
+	MOVQ       640(DI), SI
+	CMPQ       SI, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, DX, SI
+	LEAQ        (CX)(SI*1), SI
+	VMOVUPS     (SI), Z23
+	VMOVUPS     64(SI), Z24
+	VSUBPS      Z20, Z23, Z23
+	VSUBPS      Z20, Z24, Z24
+	VADDPS      Z10, Z23, Z25
+	VADDPS      Z10, Z24, Z26
+	VSUBPS      Z10, Z25, Z27
+	VSUBPS      Z10, Z26, Z28
+	VSUBPS      Z27, Z23, Z27
+	VSUBPS      Z28, Z24, Z28
+	VMOVAPS     Z12, Z29
+	VFMADD231PS Z27, Z11, Z29
+	VMOVAPS     Z12, Z30
+	VFMADD231PS Z28, Z11, Z30
+	VFMADD213PS Z13, Z27, Z29
+	VFMADD213PS Z13, Z28, Z30
+	VFMADD213PS Z14, Z27, Z29
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z15, Z27, Z29
+	VFMADD213PS Z6, Z27, Z29
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z6, Z28, Z30
+	VPSLLD      $0x17, Z25, Z25
+	VPSLLD      $0x17, Z26, Z26
+	VCMPPS      $0x11, Z16, Z23, K1
+	VBLENDMPS   Z1, Z25, K1, Z23
+	VMULPS      Z23, Z29, Z23
+	VCMPPS      $0x11, Z16, Z24, K1
+	VBLENDMPS   Z1, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VMOVUPS     Z23, (SI)
+	VMOVUPS     Z24, 64(SI)
+	VADDPS      Z23, Z21, Z21
+	VADDPS      Z24, Z22, Z22
+	ADDQ        $+1, DX
+	MOVQ        640(DI), SI
+	CMPQ        DX, SI
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z22, Z21, Z21
+	VSHUFI32X4   $0x4e, Z21, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VSHUFI32X4   $0xb1, Z21, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VPSHUFD      $0x4e, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	VPSHUFD      $0xb1, Z21, Z22
+	VADDPS       Z22, Z21, Z21
+	IMUL3Q       $+2112, BX, DX
+	MOVQ         600(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD 2048(DX), Z22
+	VMAXPS       Z20, Z22, Z23
+	VSUBPS       Z23, Z22, Z22
+	VADDPS       Z10, Z22, Z24
+	VSUBPS       Z10, Z24, Z25
+	VSUBPS       Z25, Z22, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z25, Z11, Z26
+	VFMADD213PS  Z13, Z25, Z26
+	VFMADD213PS  Z14, Z25, Z26
+	VFMADD213PS  Z15, Z25, Z26
+	VFMADD213PS  Z6, Z25, Z26
+	VPSLLD       $0x17, Z24, Z24
+	VCMPPS       $0x11, Z16, Z22, K1
+	VBLENDMPS    Z1, Z24, K1, Z22
+	VMULPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z20, Z20
+	VADDPS       Z10, Z20, Z24
+	VSUBPS       Z10, Z24, Z25
+	VSUBPS       Z25, Z20, Z25
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z25, Z11, Z26
+	VFMADD213PS  Z13, Z25, Z26
+	VFMADD213PS  Z14, Z25, Z26
+	VFMADD213PS  Z15, Z25, Z26
+	VFMADD213PS  Z6, Z25, Z26
+	VPSLLD       $0x17, Z24, Z24
+	VCMPPS       $0x11, Z16, Z20, K1
+	VBLENDMPS    Z1, Z24, K1, Z20
+	VMULPS       Z20, Z26, Z20
+	VMOVSS       X23, 2048(DX)
+	VPBROADCASTD 2052(DX), Z23
+	VMULPS       Z22, Z23, Z23
+	VFMADD231PS  Z20, Z21, Z23
+	VMOVSS       X23, 2052(DX)
+	VMOVSS       X22, 1024(CX)
+	VMOVSS       X20, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         584(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, BX
+	MOVQ 632(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   BX, CX
+	MOVQ   560(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   552(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+128, BX, DX
+	MOVQ   600(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   624(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+2176, SI, R8
+	MOVQ   616(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R9
+	MOVQ   640(DI), R10
+	CMPQ   R10, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    608(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1536(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   1024(R15)
+	VPMOVZXBD    (R15), Z24
+	VPANDD       Z17, Z24, Z25
+	VPANDD       Z18, Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VFMADD213PS  Z19, Z3, Z25
+	VFMADD213PS  Z19, Z4, Z24
+	VPBROADCASTD 512(R14), Z26
+	VMULPS       Z26, Z25, Z25
+	VMULPS       Z26, Z24, Z24
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z26
+	VFMADD231PS  Z26, Z25, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VPBROADCASTD 1088(R13), Z26
+	VFMADD231PS  Z26, Z25, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	MOVQ         640(DI), R10
+	CMPQ         R9, R10
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+4224, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z24
+	VMOVUPS      64(R9), Z25
+	VMOVUPS      2112(R9), Z26
+	VMOVUPS      2176(R9), Z27
+	VPBROADCASTD 1024(R8), Z28
+	VMULPS       Z28, Z24, Z24
+	VPBROADCASTD 1028(R8), Z29
+	VFMADD231PS  Z29, Z20, Z24
+	VMULPS       Z28, Z25, Z20
+	VFMADD231PS  Z29, Z21, Z20
+	VPBROADCASTD 2112(R8), Z21
+	VMULPS       Z21, Z26, Z25
+	VPBROADCASTD 2116(R8), Z26
+	VFMADD231PS  Z26, Z22, Z25
+	VMULPS       Z21, Z27, Z21
+	VFMADD231PS  Z26, Z23, Z21
+	VMOVUPS      Z24, (R9)
+	VMOVUPS      Z20, 64(R9)
+	VMOVUPS      Z25, 2112(R9)
+	VMOVUPS      Z21, 2176(R9)
+	ADDQ         $+1, SI
+	MOVQ         624(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, BX
+	MOVQ 632(DI), CX
+	CMPQ BX, CX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 528(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 528(DI)
+	MOVQ 512(DI), CX
+	CMPQ BX, CX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_kq8_0_vq4_0_avx512_32x4p1_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq8_0_vq4_0_avx512_32x4p1_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z5
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 1048(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         88(DI), CX
+	MOVQ         CX, 1144(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 1096(DI)
+	MOVQ         $+0, CX
+	MOVQ         1096(DI), DX
+	CMPQ         DX, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, CX, DX
+	LEAQ   (BX)(DX*1), DX
+	IMUL3Q $+40, CX, SI
+	MOVQ   1048(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   1144(DI), R9
+	CMPQ   R9, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (DX)(R9*1), R9
+	VMOVUPS     (R9), Z11
+	VMOVUPS     64(R9), Z12
+	VPANDD      Z2, Z11, Z13
+	VPANDD      Z2, Z12, Z14
+	VPMAXSD     Z3, Z13, Z13
+	VPMAXSD     Z3, Z14, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VSHUFI32X4  $0xb1, Z13, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0x4e, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z14
+	VPMAXSD     Z14, Z13, Z13
+	VDIVPS      Z13, Z4, Z14
+	VMULPS      Z5, Z13, Z13
+	IMUL3Q      $+1920, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVSS      X13, 32(R9)
+	VMOVAPS     Z6, Z13
+	VFMADD231PS Z14, Z11, Z13
+	VFMADD213PS Z6, Z12, Z14
+	VMAXPS      Z7, Z13, Z11
+	VMAXPS      Z7, Z14, Z12
+	VPMOVDB     Z11, (R9)
+	VPMOVDB     Z12, 16(R9)
+	VPADDD      Z12, Z11, Z13
+	VPADDD      Z8, Z13, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VPADDD      Z8, Z13, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z15
+	VPADDD      Z15, Z13, Z13
+	VPADDD      Z8, Z13, Z16
+	VPSHUFD     $0x4e, Z16, Z16
+	VPADDD      Z16, Z13, Z13
+	VPADDD      Z8, Z13, Z13
+	VPSHUFD     $0xb1, Z13, Z13
+	VPMULLD     Z9, Z11, Z11
+	VPMULLD     Z9, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z14, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z15, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z16, Z12
+	VPADDD      Z12, Z11, Z11
+	VPMULLD     Z9, Z13, Z12
+	VPADDD      Z12, Z11, Z11
+	VPADDD      Z10, Z11, Z11
+	VMOVSS      X11, 36(R9)
+	ADDQ        $+1, R8
+	MOVQ        1144(DI), R9
+	CMPQ        R8, R9
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, CX
+	MOVQ 1096(DI), DX
+	CMPQ CX, DX
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1016(DI)
+	VPBROADCASTD CX, Z3
+	VPADDD       Z1, Z3, Z3
+	VMOVUPS      Z3, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1016(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	VMOVUPS      Z1, 320(DI)
+	VPXORD       X1, X1, X1
+	VCVTDQ2PS    Z1, Z3
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 512(DI)
+	VFMADD213PS  512(DI), Z5, Z3
+	VFMADD213PS  512(DI), Z5, Z4
+	MOVQ         48(DI), DX
+	MOVQ         DX, 960(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 968(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         128(DI), DX
+	MOVQ         DX, 976(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 984(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 992(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 1000(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         40(DI), SI
+	MOVQ         SI, 1128(DI)
+	MOVQ         1096(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 1136(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 1032(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 1056(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1008(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 576(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 640(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 704(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 768(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 832(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 896(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1064(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1072(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         1032(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1024(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1040(DI)
+	MOVQ         1024(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    1040(DI), BX
+	MOVQ    968(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    960(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1112(DI)
+	MOVQ    1040(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    976(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1096(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   1112(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X5, 2048(DX)
+	VMOVSS X1, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   1144(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel5_end
+
+channel5:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    1144(DI), R8
+	CMPQ    SI, R8
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    1040(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1000(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1088(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    992(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1120(DI)
+	MOVQ    1088(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1032(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1080(DI)
+	MOVQ    1152(DI), BX
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    1080(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1120(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	MOVQ    1144(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+1088, BX, BX
+	MOVQ    984(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    1080(DI), CX
+	IMUL3Q  $+128, CX, CX
+	MOVQ    1128(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1104(DI)
+	MOVQ    $+0, CX
+	MOVQ    1136(DI), DX
+	CMPQ    DX, $+1
+	JLT     query7_end
+
+query7:
+	IMUL3Q $+160, CX, DX
+	MOVQ   1048(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, SI
+	MOVQ   1144(DI), R8
+	CMPQ   R8, $+1
+	JLT    part8_end
+
+part8:
+	IMUL3Q       $+1088, SI, R8
+	LEAQ         (BX)(R8*1), R8
+	PREFETCHT0   1024(R8)
+	PREFETCHT0   1088(R8)
+	VPXORD       (R8), Z6, Z20
+	VPXORD       64(R8), Z6, Z21
+	IMUL3Q       $+1920, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VPBROADCASTD (R9), Z22
+	VPMADDUBSW   Z22, Z20, Z23
+	VPMADDUBSW   Z22, Z21, Z22
+	VPBROADCASTD 40(R9), Z24
+	VPMADDUBSW   Z24, Z20, Z25
+	VPMADDUBSW   Z24, Z21, Z24
+	VPBROADCASTD 80(R9), Z26
+	VPMADDUBSW   Z26, Z20, Z27
+	VPMADDUBSW   Z26, Z21, Z26
+	VPBROADCASTD 120(R9), Z28
+	VPMADDUBSW   Z28, Z20, Z20
+	VPMADDUBSW   Z28, Z21, Z21
+	VPMADDWD     Z7, Z23, Z23
+	VPMADDWD     Z7, Z22, Z22
+	VPMADDWD     Z7, Z25, Z25
+	VPMADDWD     Z7, Z24, Z24
+	VPMADDWD     Z7, Z27, Z27
+	VPMADDWD     Z7, Z26, Z26
+	VPMADDWD     Z7, Z20, Z20
+	VPMADDWD     Z7, Z21, Z21
+	VPBROADCASTD 36(R9), Z28
+	VPADDD       Z23, Z28, Z23
+	VPADDD       Z22, Z28, Z22
+	VPBROADCASTD 76(R9), Z28
+	VPADDD       Z25, Z28, Z25
+	VPADDD       Z24, Z28, Z24
+	VPBROADCASTD 116(R9), Z28
+	VPADDD       Z27, Z28, Z27
+	VPADDD       Z26, Z28, Z26
+	VPBROADCASTD 156(R9), Z28
+	VPADDD       Z20, Z28, Z20
+	VPADDD       Z21, Z28, Z21
+	PREFETCHT0   1152(R8)
+	PREFETCHT0   1216(R8)
+	VPXORD       128(R8), Z6, Z28
+	VPXORD       192(R8), Z6, Z29
+	VPBROADCASTD 4(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 44(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 84(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 124(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1280(R8)
+	PREFETCHT0   1344(R8)
+	VPXORD       256(R8), Z6, Z28
+	VPXORD       320(R8), Z6, Z29
+	VPBROADCASTD 8(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 48(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 88(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 128(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1408(R8)
+	PREFETCHT0   1472(R8)
+	VPXORD       384(R8), Z6, Z28
+	VPXORD       448(R8), Z6, Z29
+	VPBROADCASTD 12(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 52(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 92(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 132(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1536(R8)
+	PREFETCHT0   1600(R8)
+	VPXORD       512(R8), Z6, Z28
+	VPXORD       576(R8), Z6, Z29
+	VPBROADCASTD 16(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 56(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 96(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 136(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1664(R8)
+	PREFETCHT0   1728(R8)
+	VPXORD       640(R8), Z6, Z28
+	VPXORD       704(R8), Z6, Z29
+	VPBROADCASTD 20(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 60(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 100(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 140(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1792(R8)
+	PREFETCHT0   1856(R8)
+	VPXORD       768(R8), Z6, Z28
+	VPXORD       832(R8), Z6, Z29
+	VPBROADCASTD 24(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 64(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 104(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 144(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	PREFETCHT0   1920(R8)
+	PREFETCHT0   1984(R8)
+	VPXORD       896(R8), Z6, Z28
+	VPXORD       960(R8), Z6, Z29
+	VPBROADCASTD 28(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VPBROADCASTD 68(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z24, Z24
+	VPBROADCASTD 108(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z31
+	VPMADDWD     Z7, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z7, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPBROADCASTD 148(R9), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPMADDUBSW   Z30, Z29, Z28
+	VPMADDWD     Z7, Z28, Z28
+	VPADDD       Z28, Z21, Z21
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VPBROADCASTD 32(R9), Z28
+	VMULPS       Z28, Z23, Z23
+	VCVTPH2PS    1024(R8), Z29
+	VFMADD231PS  Z29, Z23, Z12
+	VMULPS       Z28, Z22, Z22
+	VCVTPH2PS    1056(R8), Z23
+	VFMADD231PS  Z23, Z22, Z13
+	VPBROADCASTD 72(R9), Z22
+	VMULPS       Z22, Z25, Z25
+	VFMADD231PS  Z29, Z25, Z14
+	VMULPS       Z22, Z24, Z22
+	VFMADD231PS  Z23, Z22, Z15
+	VPBROADCASTD 112(R9), Z22
+	VMULPS       Z22, Z27, Z24
+	VFMADD231PS  Z29, Z24, Z16
+	VMULPS       Z22, Z26, Z22
+	VFMADD231PS  Z23, Z22, Z17
+	VPBROADCASTD 152(R9), Z22
+	VMULPS       Z22, Z20, Z20
+	VFMADD231PS  Z29, Z20, Z18
+	VMULPS       Z22, Z21, Z20
+	VFMADD231PS  Z23, Z20, Z19
+	PREFETCHT0   2048(R8)
+	ADDQ         $+1, SI
+	MOVQ         1144(DI), R8
+	CMPQ         SI, R8
+	JLT          part8
+
+part8_end:
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+4352, CX, DX
+	MOVQ    1104(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 1088(DX)
+	VMOVUPS Z15, 1152(DX)
+	VMOVUPS Z16, 2176(DX)
+	VMOVUPS Z17, 2240(DX)
+	VMOVUPS Z18, 3264(DX)
+	VMOVUPS Z19, 3328(DX)
+	ADDQ    $+1, CX
+	MOVQ    1136(DI), DX
+	CMPQ    CX, DX
+	JLT     query7
+
+query7_end:
+	MOVQ 1080(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1080(DI)
+	MOVQ 1152(DI), CX
+	CMPQ BX, CX
+	JLT  page6
+
+page6_end:
+	MOVQ         1088(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z12
+	VPADDD       256(DI), Z12, Z13
+	VPADDD       320(DI), Z12, Z12
+	MOVQ         1016(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         1152(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         1088(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         1008(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         $+0, DX
+	MOVQ         1096(DI), SI
+	CMPQ         SI, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         1128(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+4, DX, R8
+	MOVQ         1056(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD (R8), Z14
+	MOVLQSX      (R8), R8
+	IMUL3Q       $-1, R8, R9
+	LEAQ         (BX)(R9*1), R9
+	LEAQ         (CX)(R8*1), R8
+	MOVQ         R9, R10
+	CMPL         R9, R8
+	CMOVLLT      R8, R10
+	MOVLQSX      R10, R10
+	MOVQ         R10, R8
+	MOVL         $0x00000000, AX
+	CMPL         R10, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R8
+	MOVLQSX      R8, R8
+	MOVQ         $+1, R9
+	MOVL         $0x00000001, AX
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
+	MOVLQSX      R9, R9
+	MOVQ         1152(DI), R8
+	IMULQ        R8, R9
+	MOVQ         $+0, R8
+	CMPQ         R9, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z15
+	VMOVUPS      64(R10), Z16
+	IMUL3Q       $+32, R8, R11
+	VPBROADCASTD R11, Z17
+	VPADDD       Z17, Z13, Z18
+	VPADDD       384(DI), Z18, Z19
+	VPADDD       Z17, Z12, Z17
+	VPADDD       384(DI), Z17, Z20
+	VPCMPGTD     Z20, Z14, K1
+	VBLENDMPS    Z5, Z16, K1, Z16
+	VPCMPGTD     Z19, Z14, K1
+	VBLENDMPS    Z16, Z5, K1, Z16
+	VPCMPGTD     Z17, Z14, K1
+	VBLENDMPS    Z5, Z15, K1, Z15
+	VPCMPGTD     Z18, Z14, K1
+	VBLENDMPS    Z15, Z5, K1, Z15
+	VMOVUPS      Z15, (R10)
+	VMOVUPS      Z16, 64(R10)
+	ADDQ         $+1, R8
+	CMPQ         R8, R9
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, DX
+	MOVQ 1096(DI), SI
+	CMPQ DX, SI
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, BX
+	MOVQ 1096(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    1128(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVAPS Z5, Z12
+	VMOVAPS Z5, Z13
+	MOVQ    $+0, DX
+	MOVQ    1152(DI), SI
+	CMPQ    SI, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, DX, SI
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS (SI), Z14
+	VMAXPS  Z12, Z14, Z12
+	VMOVUPS 64(SI), Z14
+	VMAXPS  Z13, Z14, Z13
+	ADDQ    $+1, DX
+	MOVQ    1152(DI), SI
+	CMPQ    DX, SI
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z2, Z12, Z14
+	VPANDD     Z2, Z13, Z15
+	VPXORD     Z2, Z12, Z16
+	VPCMPGTD   Z12, Z1, K1
+	VBLENDMPS  Z16, Z12, K1, Z12
+	VMOVUPS    448(DI), Z16
+	VPCMPGTD   Z14, Z16, K1
+	VBLENDMPS  Z12, Z2, K1, Z12
+	VPXORD     Z2, Z13, Z14
+	VPCMPGTD   Z13, Z1, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMOVUPS    448(DI), Z14
+	VPCMPGTD   Z15, Z14, K1
+	VBLENDMPS  Z13, Z2, K1, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0x4e, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0xb1, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0x4e, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0xb1, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPXORD     Z2, Z12, Z13
+	VPCMPGTD   Z12, Z1, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPXORD     X13, X13, X13
+	VPXORD     X14, X14, X14
+	MOVQ       $+0, DX
+	MOVQ       1152(DI), SI
+	CMPQ       SI, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, DX, SI
+	LEAQ        (CX)(SI*1), SI
+	VMOVUPS     (SI), Z15
+	VMOVUPS     64(SI), Z16
+	VSUBPS      Z12, Z15, Z15
+	VSUBPS      Z12, Z16, Z16
+	VADDPS      Z8, Z15, Z17
+	VADDPS      Z8, Z16, Z18
+	VSUBPS      Z8, Z17, Z19
+	VSUBPS      Z8, Z18, Z20
+	VSUBPS      Z19, Z15, Z19
+	VSUBPS      Z20, Z16, Z20
+	VMOVUPS     640(DI), Z21
+	VFMADD231PS 576(DI), Z19, Z21
+	VMOVUPS     640(DI), Z22
+	VFMADD231PS 576(DI), Z20, Z22
+	VFMADD213PS 704(DI), Z19, Z21
+	VFMADD213PS 704(DI), Z20, Z22
+	VFMADD213PS 768(DI), Z19, Z21
+	VFMADD213PS 768(DI), Z20, Z22
+	VFMADD213PS 832(DI), Z19, Z21
+	VFMADD213PS 512(DI), Z19, Z21
+	VFMADD213PS 832(DI), Z20, Z22
+	VFMADD213PS 512(DI), Z20, Z22
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VMOVUPS     896(DI), Z19
+	VCMPPS      $0x11, Z19, Z15, K1
+	VBLENDMPS   Z1, Z17, K1, Z15
+	VMULPS      Z15, Z21, Z15
+	VMOVUPS     896(DI), Z17
+	VCMPPS      $0x11, Z17, Z16, K1
+	VBLENDMPS   Z1, Z18, K1, Z16
+	VMULPS      Z16, Z22, Z16
+	VMOVUPS     Z15, (SI)
+	VMOVUPS     Z16, 64(SI)
+	VADDPS      Z15, Z13, Z13
+	VADDPS      Z16, Z14, Z14
+	ADDQ        $+1, DX
+	MOVQ        1152(DI), SI
+	CMPQ        DX, SI
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0x4e, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0xb1, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0x4e, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	IMUL3Q       $+2112, BX, DX
+	MOVQ         1112(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD 2048(DX), Z14
+	VMAXPS       Z12, Z14, Z15
+	VSUBPS       Z15, Z14, Z14
+	VADDPS       Z8, Z14, Z16
+	VSUBPS       Z8, Z16, Z17
+	VSUBPS       Z17, Z14, Z17
+	VMOVUPS      640(DI), Z18
+	VFMADD231PS  576(DI), Z17, Z18
+	VFMADD213PS  704(DI), Z17, Z18
+	VFMADD213PS  768(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  512(DI), Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VMOVUPS      896(DI), Z17
+	VCMPPS       $0x11, Z17, Z14, K1
+	VBLENDMPS    Z1, Z16, K1, Z14
+	VMULPS       Z14, Z18, Z14
+	VSUBPS       Z15, Z12, Z12
+	VADDPS       Z8, Z12, Z16
+	VSUBPS       Z8, Z16, Z17
+	VSUBPS       Z17, Z12, Z17
+	VMOVUPS      640(DI), Z18
+	VFMADD231PS  576(DI), Z17, Z18
+	VFMADD213PS  704(DI), Z17, Z18
+	VFMADD213PS  768(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  512(DI), Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VMOVUPS      896(DI), Z17
+	VCMPPS       $0x11, Z17, Z12, K1
+	VBLENDMPS    Z1, Z16, K1, Z12
+	VMULPS       Z12, Z18, Z12
+	VMOVSS       X15, 2048(DX)
+	VPBROADCASTD 2052(DX), Z15
+	VMULPS       Z14, Z15, Z15
+	VFMADD231PS  Z12, Z13, Z15
+	VMOVSS       X15, 2052(DX)
+	VMOVSS       X14, 1024(CX)
+	VMOVSS       X12, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         1096(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, BX
+	MOVQ 1144(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   BX, CX
+	MOVQ   1072(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   1064(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+128, BX, DX
+	MOVQ   1112(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   1136(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+4352, SI, R8
+	MOVQ   1128(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -6306,20 +20652,4806 @@ query2:
 	VPXORD X18, X18, X18
 	VPXORD X19, X19, X19
 	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    part3_end
+	MOVQ   1152(DI), R10
+	CMPQ   R10, $+1
+	JLT    past16_end
 
-part3:
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    1120(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   1536(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   1024(R15)
+	VPMOVZXBD    (R15), Z20
+	VPANDD       Z9, Z20, Z21
+	VPANDD       Z10, Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VFMADD213PS  Z11, Z3, Z21
+	VFMADD213PS  Z11, Z4, Z20
+	VPBROADCASTD 512(R14), Z22
+	VMULPS       Z22, Z21, Z21
+	VMULPS       Z22, Z20, Z20
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z22
+	VFMADD231PS  Z22, Z21, Z12
+	VFMADD231PS  Z22, Z20, Z13
+	VPBROADCASTD 1088(R13), Z22
+	VFMADD231PS  Z22, Z21, Z14
+	VFMADD231PS  Z22, Z20, Z15
+	VPBROADCASTD 2176(R13), Z22
+	VFMADD231PS  Z22, Z21, Z16
+	VFMADD231PS  Z22, Z20, Z17
+	VPBROADCASTD 3264(R13), Z22
+	VFMADD231PS  Z22, Z21, Z18
+	VFMADD231PS  Z22, Z20, Z19
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	MOVQ         1152(DI), R10
+	CMPQ         R9, R10
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+8448, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z20
+	VMOVUPS      64(R9), Z21
+	VMOVUPS      2112(R9), Z22
+	VMOVUPS      2176(R9), Z23
+	VMOVUPS      4224(R9), Z24
+	VMOVUPS      4288(R9), Z25
+	VMOVUPS      6336(R9), Z26
+	VMOVUPS      6400(R9), Z27
+	VPBROADCASTD 1024(R8), Z28
+	VMULPS       Z28, Z20, Z20
+	VPBROADCASTD 1028(R8), Z29
+	VFMADD231PS  Z29, Z12, Z20
+	VMULPS       Z28, Z21, Z12
+	VFMADD231PS  Z29, Z13, Z12
+	VPBROADCASTD 2112(R8), Z13
+	VMULPS       Z13, Z22, Z21
+	VPBROADCASTD 2116(R8), Z22
+	VFMADD231PS  Z22, Z14, Z21
+	VMULPS       Z13, Z23, Z13
+	VFMADD231PS  Z22, Z15, Z13
+	VPBROADCASTD 3200(R8), Z14
+	VMULPS       Z14, Z24, Z15
+	VPBROADCASTD 3204(R8), Z22
+	VFMADD231PS  Z22, Z16, Z15
+	VMULPS       Z14, Z25, Z14
+	VFMADD231PS  Z22, Z17, Z14
+	VPBROADCASTD 4288(R8), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 4292(R8), Z22
+	VFMADD231PS  Z22, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z22, Z19, Z16
+	VMOVUPS      Z20, (R9)
+	VMOVUPS      Z12, 64(R9)
+	VMOVUPS      Z21, 2112(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z15, 4224(R9)
+	VMOVUPS      Z14, 4288(R9)
+	VMOVUPS      Z17, 6336(R9)
+	VMOVUPS      Z16, 6400(R9)
+	ADDQ         $+1, SI
+	MOVQ         1136(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, BX
+	MOVQ 1144(DI), CX
+	CMPQ BX, CX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 1040(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1040(DI)
+	MOVQ 1024(DI), CX
+	CMPQ BX, CX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_kq8_0_vq4_0_avx512_16x12p2: channel: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kq8_0_vq4_0_avx512_16x12p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         (DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	VMOVUPS      Z2, 1024(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 1248(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         88(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1224(DI)
+	MOVQ         $+0, DX
+	MOVQ         1224(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   1248(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      1024(DI), Z10, Z12
+	VPANDD      1024(DI), Z11, Z13
+	VPMAXSD     Z2, Z12, Z12
+	VPMAXSD     Z2, Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 1224(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, DX
+	MOVQ         DX, 1144(DI)
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), DX
+	MOVQ         1144(DI), SI
+	ADDQ         DX, SI
+	VPBROADCASTD SI, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), SI
+	MOVQ         SI, 1088(DI)
+	MOVQ         120(DI), SI
+	MOVQ         SI, 1096(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 896(DI)
+	VPXORD       X1, X1, X1
+	IMUL3Q       $+2, CX, SI
+	MOVQ         SI, 1272(DI)
+	MOVQ         128(DI), SI
+	MOVQ         SI, 1104(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 1112(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 1120(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 1128(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         40(DI), R8
+	MOVQ         R8, 1280(DI)
+	MOVQ         1224(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 1288(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 1160(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 1176(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, BX
+	MOVQ         BX, 1136(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 512(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 576(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 640(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 704(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 768(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 960(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 832(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 384(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1184(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1192(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         1160(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1152(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1168(DI)
+	MOVQ         1152(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment3_end
+
+segment3:
+	MOVQ    1168(DI), BX
+	MOVQ    1096(DI), DX
+	IMULQ   DX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1088(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 1232(DI)
+	MOVQ    1168(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    1104(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    1224(DI), DX
+	IMULQ   DX, BX
+	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     empty4_end
+
+empty4:
+	IMUL3Q  $+2112, DX, SI
+	MOVQ    1232(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 896(DI), Z6
+	VMOVSS  X6, 2048(SI)
+	VMOVSS  X1, 2052(SI)
+	MOVQ    $+0, R8
+	MOVQ    1272(DI), R9
+	CMPQ    R9, $+1
+	JLT     channel5_end
+
+channel5:
+	IMUL3Q  $+64, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $+1, R8
+	MOVQ    1272(DI), R9
+	CMPQ    R8, R9
+	JLT     channel5
+
+channel5_end:
+	ADDQ $+1, DX
+	CMPQ DX, BX
+	JLT  empty4
+
+empty4_end:
+	MOVQ    1168(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1128(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 1208(DI)
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1120(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 1256(DI)
+	MOVQ    1208(DI), DX
+	IMUL3Q  $-1, DX, DX
+	ADDQ    $+8, BX
+	MOVQ    1160(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (DX)(SI*1), BX
+	MOVQ    BX, DX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    DX, AX
+	CMOVLLT DX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 1296(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1200(DI)
+	MOVQ    1296(DI), BX
+	CMPQ    BX, $+1
+	JLT     page6_end
+
+page6:
+	MOVQ    1200(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1256(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVLQSX (BX), BX
+	IMULQ   CX, BX
+	IMUL3Q  $+1088, BX, BX
+	MOVQ    1112(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 1240(DI)
+	MOVQ    1200(DI), BX
+	IMUL3Q  $+128, BX, BX
+	MOVQ    1280(DI), DX
+	LEAQ    (DX)(BX*1), BX
+	MOVQ    BX, 1216(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1264(DI)
+
+key7:
+	MOVQ   1264(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   1240(DI), DX
+	ADDQ   BX, DX
+	MOVQ   1264(DI), SI
+	IMUL3Q $+32, SI, SI
+	MOVQ   1240(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   1216(DI), R8
+	LEAQ   (R8)(BX*1), BX
+	MOVQ   $+0, R8
+	MOVQ   1288(DI), R9
+	CMPQ   R9, $+1
+	JLT    query8_end
+
+query8:
+	IMUL3Q $+480, R8, R9
+	MOVQ   1248(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    part9_end
+
+part9:
+	IMUL3Q       $+1088, R10, R11
+	LEAQ         (DX)(R11*1), R12
+	PREFETCHT0   2048(R12)
+	VPXORD       (R12), Z2, Z18
+	IMUL3Q       $+1920, R10, R13
+	LEAQ         (R9)(R13*1), R13
+	VPBROADCASTD (R13), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 40(R13), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 80(R13), Z21
+	VPMADDUBSW   Z21, Z18, Z21
+	VPBROADCASTD 120(R13), Z22
+	VPMADDUBSW   Z22, Z18, Z22
+	VPBROADCASTD 160(R13), Z23
+	VPMADDUBSW   Z23, Z18, Z23
+	VPBROADCASTD 200(R13), Z24
+	VPMADDUBSW   Z24, Z18, Z24
+	VPBROADCASTD 240(R13), Z25
+	VPMADDUBSW   Z25, Z18, Z25
+	VPBROADCASTD 280(R13), Z26
+	VPMADDUBSW   Z26, Z18, Z26
+	VPBROADCASTD 320(R13), Z27
+	VPMADDUBSW   Z27, Z18, Z27
+	VPBROADCASTD 360(R13), Z28
+	VPMADDUBSW   Z28, Z18, Z28
+	VPBROADCASTD 400(R13), Z29
+	VPMADDUBSW   Z29, Z18, Z29
+	VPBROADCASTD 440(R13), Z30
+	VPMADDUBSW   Z30, Z18, Z18
+	VPMADDWD     Z3, Z19, Z19
+	VPMADDWD     Z3, Z20, Z20
+	VPMADDWD     Z3, Z21, Z21
+	VPMADDWD     Z3, Z22, Z22
+	VPMADDWD     Z3, Z23, Z23
+	VPMADDWD     Z3, Z24, Z24
+	VPMADDWD     Z3, Z25, Z25
+	VPMADDWD     Z3, Z26, Z26
+	VPMADDWD     Z3, Z27, Z27
+	VPMADDWD     Z3, Z28, Z28
+	VPMADDWD     Z3, Z29, Z29
+	VPMADDWD     Z3, Z18, Z18
+	VPADDD.BCST  36(R13), Z19, Z19
+	VPADDD.BCST  76(R13), Z20, Z20
+	VPADDD.BCST  116(R13), Z21, Z21
+	VPADDD.BCST  156(R13), Z22, Z22
+	VPADDD.BCST  196(R13), Z23, Z23
+	VPADDD.BCST  236(R13), Z24, Z24
+	VPADDD.BCST  276(R13), Z25, Z25
+	VPADDD.BCST  316(R13), Z26, Z26
+	VPADDD.BCST  356(R13), Z27, Z27
+	VPADDD.BCST  396(R13), Z28, Z28
+	VPADDD.BCST  436(R13), Z29, Z29
+	VPADDD.BCST  476(R13), Z18, Z18
+	PREFETCHT0   2176(R12)
+	VPXORD       128(R12), Z2, Z30
+	VPBROADCASTD 4(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 44(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 84(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 124(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 164(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 204(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 244(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 284(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 324(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 364(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 404(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 444(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2304(R12)
+	VPXORD       256(R12), Z2, Z30
+	VPBROADCASTD 8(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 48(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 88(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 128(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 168(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 208(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 248(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 288(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 328(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 368(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 408(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 448(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2432(R12)
+	VPXORD       384(R12), Z2, Z30
+	VPBROADCASTD 12(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 52(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 92(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 132(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 172(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 212(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 252(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 292(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 332(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 372(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 412(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 452(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2560(R12)
+	VPXORD       512(R12), Z2, Z30
+	VPBROADCASTD 16(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 56(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 96(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 136(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 176(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 216(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 256(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 296(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 336(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 376(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 416(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 456(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2688(R12)
+	VPXORD       640(R12), Z2, Z30
+	VPBROADCASTD 20(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 60(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 100(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 140(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 180(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 220(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 260(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 300(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 340(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 380(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 420(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 460(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2816(R12)
+	VPXORD       768(R12), Z2, Z30
+	VPBROADCASTD 24(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 64(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 104(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 144(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 184(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 224(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 264(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 304(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 344(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 384(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 424(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 464(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	PREFETCHT0   2944(R12)
+	VPXORD       896(R12), Z2, Z30
+	VPBROADCASTD 28(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z19, Z19
+	VPBROADCASTD 68(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z20, Z20
+	VPBROADCASTD 108(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z21, Z21
+	VPBROADCASTD 148(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z22, Z22
+	VPBROADCASTD 188(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z23, Z23
+	VPBROADCASTD 228(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z24, Z24
+	VPBROADCASTD 268(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPBROADCASTD 308(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z26, Z26
+	VPBROADCASTD 348(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPBROADCASTD 388(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z28, Z28
+	VPBROADCASTD 428(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z31
+	VPMADDWD     Z3, Z31, Z31
+	VPADDD       Z31, Z29, Z29
+	VPBROADCASTD 468(R13), Z31
+	VPMADDUBSW   Z31, Z30, Z30
+	VPMADDWD     Z3, Z30, Z30
+	VPADDD       Z30, Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z28, Z28
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z18, Z18
+	VMULPS.BCST  32(R13), Z19, Z19
+	LEAQ         (SI)(R11*1), R11
+	VCVTPH2PS    1024(R11), Z30
+	VFMADD231PS  Z30, Z19, Z6
+	VMULPS.BCST  72(R13), Z20, Z19
+	VFMADD231PS  Z30, Z19, Z7
+	VMULPS.BCST  112(R13), Z21, Z19
+	VFMADD231PS  Z30, Z19, Z8
+	VMULPS.BCST  152(R13), Z22, Z19
+	VFMADD231PS  Z30, Z19, Z9
+	VMULPS.BCST  192(R13), Z23, Z19
+	VFMADD231PS  Z30, Z19, Z10
+	VMULPS.BCST  232(R13), Z24, Z19
+	VFMADD231PS  Z30, Z19, Z11
+	VMULPS.BCST  272(R13), Z25, Z19
+	VFMADD231PS  Z30, Z19, Z12
+	VMULPS.BCST  312(R13), Z26, Z19
+	VFMADD231PS  Z30, Z19, Z13
+	VMULPS.BCST  352(R13), Z27, Z19
+	VFMADD231PS  Z30, Z19, Z14
+	VMULPS.BCST  392(R13), Z28, Z19
+	VFMADD231PS  Z30, Z19, Z15
+	VMULPS.BCST  432(R13), Z29, Z19
+	VFMADD231PS  Z30, Z19, Z16
+	VMULPS.BCST  472(R13), Z18, Z18
+	VFMADD231PS  Z30, Z18, Z17
+	PREFETCHT0   3072(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, CX
+	JLT          part9
+
+part9_end:
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	IMUL3Q  $+13056, R8, R9
+	LEAQ    (BX)(R9*1), R9
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, 1088(R9)
+	VMOVUPS Z8, 2176(R9)
+	VMOVUPS Z9, 3264(R9)
+	VMOVUPS Z10, 4352(R9)
+	VMOVUPS Z11, 5440(R9)
+	VMOVUPS Z12, 6528(R9)
+	VMOVUPS Z13, 7616(R9)
+	VMOVUPS Z14, 8704(R9)
+	VMOVUPS Z15, 9792(R9)
+	VMOVUPS Z16, 10880(R9)
+	VMOVUPS Z17, 11968(R9)
+	ADDQ    $+1, R8
+	MOVQ    1288(DI), R9
+	CMPQ    R8, R9
+	JLT     query8
+
+query8_end:
+	MOVQ 1264(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1264(DI)
+	CMPQ BX, $+2
+	JLT  key7
+	MOVQ 1200(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1200(DI)
+	MOVQ 1296(DI), DX
+	CMPQ BX, DX
+	JLT  page6
+
+page6_end:
+	MOVQ         1208(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z6
+	VPADDD       256(DI), Z6, Z7
+	VPADDD       320(DI), Z6, Z6
+	MOVQ         1144(DI), DX
+	LEAQ         (DX)(BX*1), BX
+	MOVQ         1296(DI), DX
+	IMUL3Q       $+32, DX, DX
+	ADDQ         DX, BX
+	MOVQ         1208(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         1136(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         1224(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge10_end
+
+edge10:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         1280(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         1176(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z8
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (BX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	MOVQ         1296(DI), R9
+	IMULQ        R9, R10
+	IMUL3Q       $+2, R10, R9
+	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          key11_end
+
+key11:
+	IMUL3Q       $+64, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z9
+	IMUL3Q       $+16, R10, R12
+	VPBROADCASTD R12, Z10
+	VPADDD       Z10, Z7, Z11
+	VPADDD       Z10, Z6, Z10
+	VMOVUPS      896(DI), Z12
+	VPCMPGTD     Z10, Z8, K1
+	VBLENDMPS    Z12, Z9, K1, Z9
+	VMOVUPS      896(DI), Z10
+	VPCMPGTD     Z11, Z8, K1
+	VBLENDMPS    Z9, Z10, K1, Z9
+	VMOVUPS      Z9, (R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, R9
+	JLT          key11
+
+key11_end:
+	ADDQ $+1, SI
+	MOVQ 1224(DI), R8
+	CMPQ SI, R8
+	JLT  edge10
+
+edge10_end:
+	MOVQ $+0, BX
+	MOVQ 1224(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax12_end
+
+softmax12:
+	IMUL3Q  $+1088, BX, DX
+	MOVQ    1280(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 896(DI), Z6
+	VMOVUPS 896(DI), Z7
+	MOVQ    $+0, SI
+	MOVQ    1296(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk13_end
+
+chunk13:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 64(R8), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $+1, SI
+	MOVQ    1296(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk13
+
+chunk13_end:
+	VPANDD     1024(DI), Z6, Z8
+	VPANDD     1024(DI), Z7, Z9
+	VPXORD     1024(DI), Z6, Z10
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z10, Z6, K1, Z6
+	VMOVUPS    448(DI), Z10
+	VMOVUPS    1024(DI), Z11
+	VPCMPGTD   Z8, Z10, K1
+	VBLENDMPS  Z6, Z11, K1, Z6
+	VPXORD     1024(DI), Z7, Z8
+	VPCMPGTD   Z7, Z1, K1
+	VBLENDMPS  Z8, Z7, K1, Z7
+	VMOVUPS    448(DI), Z8
+	VMOVUPS    1024(DI), Z10
+	VPCMPGTD   Z9, Z8, K1
+	VBLENDMPS  Z7, Z10, K1, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPXORD     1024(DI), Z6, Z7
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VPXORD     X7, X7, X7
+	VPXORD     X8, X8, X8
+	MOVQ       $+0, SI
+	MOVQ       1296(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk14_end
+
+chunk14:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z9
+	VMOVUPS     64(R8), Z10
+	VSUBPS      Z6, Z9, Z9
+	VSUBPS      Z6, Z10, Z10
+	VADDPS      Z4, Z9, Z11
+	VADDPS      Z4, Z10, Z12
+	VSUBPS      Z4, Z11, Z13
+	VSUBPS      Z4, Z12, Z14
+	VSUBPS      Z13, Z9, Z13
+	VSUBPS      Z14, Z10, Z14
+	VMOVUPS     576(DI), Z15
+	VFMADD231PS 512(DI), Z13, Z15
+	VMOVUPS     576(DI), Z16
+	VFMADD231PS 512(DI), Z14, Z16
+	VFMADD213PS 640(DI), Z13, Z15
+	VFMADD213PS 640(DI), Z14, Z16
+	VFMADD213PS 704(DI), Z13, Z15
+	VFMADD213PS 704(DI), Z14, Z16
+	VFMADD213PS 768(DI), Z13, Z15
+	VFMADD213PS 960(DI), Z13, Z15
+	VFMADD213PS 768(DI), Z14, Z16
+	VFMADD213PS 960(DI), Z14, Z16
+	VPSLLD      $0x17, Z11, Z11
+	VPSLLD      $0x17, Z12, Z12
+	VMOVUPS     832(DI), Z13
+	VCMPPS      $0x11, Z13, Z9, K1
+	VBLENDMPS   Z1, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     832(DI), Z11
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z1, Z12, K1, Z10
+	VMULPS      Z10, Z16, Z10
+	VMOVUPS     Z9, (R8)
+	VMOVUPS     Z10, 64(R8)
+	VADDPS      Z9, Z7, Z7
+	VADDPS      Z10, Z8, Z8
+	ADDQ        $+1, SI
+	MOVQ        1296(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk14
+
+chunk14_end:
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0x4e, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0xb1, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0x4e, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	IMUL3Q       $+2112, BX, SI
+	MOVQ         1232(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z8
+	VMAXPS       Z6, Z8, Z9
+	VSUBPS       Z9, Z8, Z8
+	VADDPS       Z4, Z8, Z10
+	VSUBPS       Z4, Z10, Z11
+	VSUBPS       Z11, Z8, Z11
+	VMOVUPS      576(DI), Z12
+	VFMADD231PS  512(DI), Z11, Z12
+	VFMADD213PS  640(DI), Z11, Z12
+	VFMADD213PS  704(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  960(DI), Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      832(DI), Z11
+	VCMPPS       $0x11, Z11, Z8, K1
+	VBLENDMPS    Z1, Z10, K1, Z8
+	VMULPS       Z8, Z12, Z8
+	VSUBPS       Z9, Z6, Z6
+	VADDPS       Z4, Z6, Z10
+	VSUBPS       Z4, Z10, Z11
+	VSUBPS       Z11, Z6, Z11
+	VMOVUPS      576(DI), Z12
+	VFMADD231PS  512(DI), Z11, Z12
+	VFMADD213PS  640(DI), Z11, Z12
+	VFMADD213PS  704(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  960(DI), Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      832(DI), Z11
+	VCMPPS       $0x11, Z11, Z6, K1
+	VBLENDMPS    Z1, Z10, K1, Z6
+	VMULPS       Z6, Z12, Z6
+	VMOVSS       X9, 2048(SI)
+	VPBROADCASTD 2052(SI), Z9
+	VMULPS       Z8, Z9, Z9
+	VFMADD231PS  Z6, Z7, Z9
+	VMOVSS       X9, 2052(SI)
+	VMOVSS       X8, 1024(DX)
+	VMOVSS       X6, 1028(DX)
+	ADDQ         $+1, BX
+	MOVQ         1224(DI), DX
+	CMPQ         BX, DX
+	JLT          softmax12
+
+softmax12_end:
+	MOVQ $+0, BX
+	MOVQ BX, 1200(DI)
+	MOVQ 1272(DI), BX
+	CMPQ BX, $+1
+	JLT  channel15_end
+
+channel15:
+	MOVQ         1200(DI), BX
+	ANDQ         $+1, BX
+	VPBROADCASTD BX, Z6
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      960(DI), Z7
+	VFMADD132PS  384(DI), Z7, Z6
+	MOVQ         1200(DI), DX
+	SHRQ         $0x01, DX
+	MOVQ         1192(DI), SI
+	IMULQ        SI, DX
+	IMUL3Q       $+640, DX, DX
+	MOVQ         1184(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	IMUL3Q       $+225, BX, BX
+	ADDQ         $+15, BX
+	VPBROADCASTD BX, Z7
+	MOVQ         1200(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         1232(DI), SI
+	LEAQ         (SI)(BX*1), BX
+	MOVQ         $+0, SI
+	MOVQ         1288(DI), R8
+	CMPQ         R8, $+1
+	JLT          query16_end
+
+query16:
+	IMUL3Q $+13056, SI, R8
+	MOVQ   1280(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R9
+	MOVQ   1296(DI), R10
+	CMPQ   R10, $+1
+	JLT    past17_end
+
+past17:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    1256(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset18:
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z20
+	VPANDD           Z7, Z20, Z20
+	VCVTDQ2PS        Z20, Z20
+	VFMADD213PS      Z5, Z6, Z20
+	VMULPS.BCST      512(R14), Z20, Z20
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z20, Z8
+	VFMADD231PS.BCST 1088(R13), Z20, Z9
+	VFMADD231PS.BCST 2176(R13), Z20, Z10
+	VFMADD231PS.BCST 3264(R13), Z20, Z11
+	VFMADD231PS.BCST 4352(R13), Z20, Z12
+	VFMADD231PS.BCST 5440(R13), Z20, Z13
+	VFMADD231PS.BCST 6528(R13), Z20, Z14
+	VFMADD231PS.BCST 7616(R13), Z20, Z15
+	VFMADD231PS.BCST 8704(R13), Z20, Z16
+	VFMADD231PS.BCST 9792(R13), Z20, Z17
+	VFMADD231PS.BCST 10880(R13), Z20, Z18
+	VFMADD231PS.BCST 11968(R13), Z20, Z19
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset18
+	ADDQ             $+1, R9
+	MOVQ             1296(DI), R10
+	CMPQ             R9, R10
+	JLT              past17
+
+past17_end:
+	IMUL3Q           $+25344, SI, R9
+	LEAQ             (BX)(R9*1), R9
+	VMOVUPS          (R9), Z20
+	VMOVUPS          2112(R9), Z21
+	VMOVUPS          4224(R9), Z22
+	VMOVUPS          6336(R9), Z23
+	VMOVUPS          8448(R9), Z24
+	VMOVUPS          10560(R9), Z25
+	VMOVUPS          12672(R9), Z26
+	VMOVUPS          14784(R9), Z27
+	VMOVUPS          16896(R9), Z28
+	VMOVUPS          19008(R9), Z29
+	VMOVUPS          21120(R9), Z30
+	VMOVUPS          23232(R9), Z31
+	VMULPS.BCST      1024(R8), Z20, Z20
+	VFMADD231PS.BCST 1028(R8), Z8, Z20
+	VMULPS.BCST      2112(R8), Z21, Z8
+	VFMADD231PS.BCST 2116(R8), Z9, Z8
+	VMULPS.BCST      3200(R8), Z22, Z9
+	VFMADD231PS.BCST 3204(R8), Z10, Z9
+	VMULPS.BCST      4288(R8), Z23, Z10
+	VFMADD231PS.BCST 4292(R8), Z11, Z10
+	VMULPS.BCST      5376(R8), Z24, Z11
+	VFMADD231PS.BCST 5380(R8), Z12, Z11
+	VMULPS.BCST      6464(R8), Z25, Z12
+	VFMADD231PS.BCST 6468(R8), Z13, Z12
+	VMULPS.BCST      7552(R8), Z26, Z13
+	VFMADD231PS.BCST 7556(R8), Z14, Z13
+	VMULPS.BCST      8640(R8), Z27, Z14
+	VFMADD231PS.BCST 8644(R8), Z15, Z14
+	VMULPS.BCST      9728(R8), Z28, Z15
+	VFMADD231PS.BCST 9732(R8), Z16, Z15
+	VMULPS.BCST      10816(R8), Z29, Z16
+	VFMADD231PS.BCST 10820(R8), Z17, Z16
+	VMULPS.BCST      11904(R8), Z30, Z17
+	VFMADD231PS.BCST 11908(R8), Z18, Z17
+	VMULPS.BCST      12992(R8), Z31, Z18
+	VFMADD231PS.BCST 12996(R8), Z19, Z18
+	VMOVUPS          Z20, (R9)
+	VMOVUPS          Z8, 2112(R9)
+	VMOVUPS          Z9, 4224(R9)
+	VMOVUPS          Z10, 6336(R9)
+	VMOVUPS          Z11, 8448(R9)
+	VMOVUPS          Z12, 10560(R9)
+	VMOVUPS          Z13, 12672(R9)
+	VMOVUPS          Z14, 14784(R9)
+	VMOVUPS          Z15, 16896(R9)
+	VMOVUPS          Z16, 19008(R9)
+	VMOVUPS          Z17, 21120(R9)
+	VMOVUPS          Z18, 23232(R9)
+	ADDQ             $+1, SI
+	MOVQ             1288(DI), R8
+	CMPQ             SI, R8
+	JLT              query16
+
+query16_end:
+	MOVQ 1200(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1200(DI)
+	MOVQ 1272(DI), DX
+	CMPQ BX, DX
+	JLT  channel15
+
+channel15_end:
+	MOVQ 1168(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1168(DI)
+	MOVQ 1152(DI), DX
+	CMPQ BX, DX
+	JLT  segment3
+
+segment3_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vf16_avx512_32x2p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kq4_0_vf16_avx512_32x2p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 312(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	MOVQ         112(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z3
+	VPADDD       Z1, Z3, Z1
+	MOVQ         48(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 264(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         88(DI), DX
+	MOVQ         DX, 440(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 376(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 296(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         (DI), SI
+	MOVQ         SI, 344(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 424(DI)
+	MOVQ         376(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 432(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 328(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         8(DI), SI
+	MOVQ         SI, 352(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z17
+	MOVQ         32(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 368(DI)
+	MOVQ         328(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         320(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    336(DI), BX
+	MOVQ    264(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    256(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 384(DI)
+	MOVQ    336(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    272(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    376(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X3, 2048(DX)
+	VMOVSS X4, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   440(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z4, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    440(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    336(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 392(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    392(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    328(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 400(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    400(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    440(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    280(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    400(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 408(DI)
+	MOVQ    $+0, DX
+	MOVQ    432(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   344(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   440(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z22
+	VCVTPH2PS  544(R9), Z23
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half7:
+	VPBROADCASTD R11, Z24
+	VCVTDQ2PS    Z24, Z24
+	VFMADD213PS  Z6, Z5, Z24
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z25
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth8:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z26
+	VPANDD       Z25, Z26, Z26
+	VPMOVZXBD    16(R14), Z27
+	VPANDD       Z25, Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z7, Z24, Z26
+	VFMADD213PS  Z7, Z24, Z27
+	VMULPS       Z22, Z26, Z26
+	VMULPS       Z23, Z27, Z27
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Z28
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VPBROADCASTD 2112(R14), Z28
+	VFMADD231PS  Z28, Z26, Z20
+	VFMADD231PS  Z28, Z27, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+16
+	JLT          depth8
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half7
+	ADDQ         $+1, R8
+	MOVQ         440(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+2176, DX, SI
+	MOVQ    408(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z18, (SI)
+	VMOVUPS Z19, 64(SI)
+	VMOVUPS Z20, 1088(SI)
+	VMOVUPS Z21, 1152(SI)
+	ADDQ    $+1, DX
+	MOVQ    432(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 400(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 400(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         392(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z18
+	VPADDD       Z18, Z2, Z19
+	VPADDD       Z18, Z1, Z18
+	MOVQ         312(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         392(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         304(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         376(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         424(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z20
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z21
+	VMOVUPS      64(R11), Z22
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z23
+	VPADDD       Z23, Z19, Z24
+	VPADDD       Z8, Z24, Z25
+	VPADDD       Z23, Z18, Z23
+	VPADDD       Z8, Z23, Z26
+	VPCMPGTD     Z26, Z20, K1
+	VBLENDMPS    Z3, Z22, K1, Z22
+	VPCMPGTD     Z25, Z20, K1
+	VBLENDMPS    Z22, Z3, K1, Z22
+	VPCMPGTD     Z23, Z20, K1
+	VBLENDMPS    Z3, Z21, K1, Z21
+	VPCMPGTD     Z24, Z20, K1
+	VBLENDMPS    Z21, Z3, K1, Z21
+	VMOVUPS      Z21, (R11)
+	VMOVUPS      Z22, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 376(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 376(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    424(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z3, Z18
+	VMOVAPS Z3, Z19
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z20
+	VMAXPS  Z18, Z20, Z18
+	VMOVUPS 64(R8), Z20
+	VMAXPS  Z19, Z20, Z19
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z9, Z18, Z20
+	VPANDD     Z9, Z19, Z21
+	VPXORD     Z9, Z18, Z22
+	VPCMPGTD   Z18, Z4, K1
+	VBLENDMPS  Z22, Z18, K1, Z18
+	VPCMPGTD   Z20, Z10, K1
+	VBLENDMPS  Z18, Z9, K1, Z18
+	VPXORD     Z9, Z19, Z20
+	VPCMPGTD   Z19, Z4, K1
+	VBLENDMPS  Z20, Z19, K1, Z19
+	VPCMPGTD   Z21, Z10, K1
+	VBLENDMPS  Z19, Z9, K1, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0x4e, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0xb1, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0x4e, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0xb1, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPXORD     Z9, Z18, Z19
+	VPCMPGTD   Z18, Z4, K1
+	VBLENDMPS  Z19, Z18, K1, Z18
+	VPXORD     X19, X19, X19
+	VPXORD     X20, X20, X20
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z21
+	VMOVUPS     64(R8), Z22
+	VSUBPS      Z18, Z21, Z21
+	VSUBPS      Z18, Z22, Z22
+	VADDPS      Z11, Z21, Z23
+	VADDPS      Z11, Z22, Z24
+	VSUBPS      Z11, Z23, Z25
+	VSUBPS      Z11, Z24, Z26
+	VSUBPS      Z25, Z21, Z25
+	VSUBPS      Z26, Z22, Z26
+	VMOVAPS     Z13, Z27
+	VFMADD231PS Z25, Z12, Z27
+	VMOVAPS     Z13, Z28
+	VFMADD231PS Z26, Z12, Z28
+	VFMADD213PS Z14, Z25, Z27
+	VFMADD213PS Z14, Z26, Z28
+	VFMADD213PS Z15, Z25, Z27
+	VFMADD213PS Z15, Z26, Z28
+	VFMADD213PS Z16, Z25, Z27
+	VFMADD213PS Z6, Z25, Z27
+	VFMADD213PS Z16, Z26, Z28
+	VFMADD213PS Z6, Z26, Z28
+	VPSLLD      $0x17, Z23, Z23
+	VPSLLD      $0x17, Z24, Z24
+	VCMPPS      $0x11, Z17, Z21, K1
+	VBLENDMPS   Z4, Z23, K1, Z21
+	VMULPS      Z21, Z27, Z21
+	VCMPPS      $0x11, Z17, Z22, K1
+	VBLENDMPS   Z4, Z24, K1, Z22
+	VMULPS      Z22, Z28, Z22
+	VMOVUPS     Z21, (R8)
+	VMOVUPS     Z22, 64(R8)
+	VADDPS      Z21, Z19, Z19
+	VADDPS      Z22, Z20, Z20
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0x4e, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0xb1, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0x4e, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0xb1, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z20
+	VMAXPS       Z18, Z20, Z21
+	VSUBPS       Z21, Z20, Z20
+	VADDPS       Z11, Z20, Z22
+	VSUBPS       Z11, Z22, Z23
+	VSUBPS       Z23, Z20, Z23
+	VMOVAPS      Z13, Z24
+	VFMADD231PS  Z23, Z12, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z15, Z23, Z24
+	VFMADD213PS  Z16, Z23, Z24
+	VFMADD213PS  Z6, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z17, Z20, K1
+	VBLENDMPS    Z4, Z22, K1, Z20
+	VMULPS       Z20, Z24, Z20
+	VSUBPS       Z21, Z18, Z18
+	VADDPS       Z11, Z18, Z22
+	VSUBPS       Z11, Z22, Z23
+	VSUBPS       Z23, Z18, Z23
+	VMOVAPS      Z13, Z24
+	VFMADD231PS  Z23, Z12, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z15, Z23, Z24
+	VFMADD213PS  Z16, Z23, Z24
+	VFMADD213PS  Z6, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z17, Z18, K1
+	VBLENDMPS    Z4, Z22, K1, Z18
+	VMULPS       Z18, Z24, Z18
+	VMOVSS       X21, 2048(SI)
+	VPBROADCASTD 2052(SI), Z21
+	VMULPS       Z20, Z21, Z21
+	VFMADD231PS  Z18, Z19, Z21
+	VMOVSS       X21, 2052(SI)
+	VMOVSS       X20, 1024(DX)
+	VMOVSS       X18, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         376(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ 440(DI), DX
+	CMPQ DX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   CX, DX
+	MOVQ   368(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   360(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   432(DI), R9
+	CMPQ   R9, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+2176, R8, R9
+	MOVQ   424(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset17:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z22
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VCVTPH2PS    32(R14), Z24
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 1088(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset17
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+4224, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z22
+	VMOVUPS      64(R10), Z23
+	VMOVUPS      2112(R10), Z24
+	VMOVUPS      2176(R10), Z25
+	VPBROADCASTD 1024(R9), Z26
+	VMULPS       Z26, Z22, Z22
+	VPBROADCASTD 1028(R9), Z27
+	VFMADD231PS  Z27, Z18, Z22
+	VMULPS       Z26, Z23, Z18
+	VFMADD231PS  Z27, Z19, Z18
+	VPBROADCASTD 2112(R9), Z19
+	VMULPS       Z19, Z24, Z23
+	VPBROADCASTD 2116(R9), Z24
+	VFMADD231PS  Z24, Z20, Z23
+	VMULPS       Z19, Z25, Z19
+	VFMADD231PS  Z24, Z21, Z19
+	VMOVUPS      Z22, (R10)
+	VMOVUPS      Z18, 64(R10)
+	VMOVUPS      Z23, 2112(R10)
+	VMOVUPS      Z19, 2176(R10)
+	ADDQ         $+1, R8
+	MOVQ         432(DI), R9
+	CMPQ         R8, R9
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, CX
+	MOVQ 440(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 336(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 336(DI)
+	MOVQ 320(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vf16_avx512_32x4p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kq4_0_vf16_avx512_32x4p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 568(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         568(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 520(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
+	MOVQ         88(DI), DX
+	MOVQ         DX, 696(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 528(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 632(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 536(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 544(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 552(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), SI
+	MOVQ         SI, 600(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 680(DI)
+	MOVQ         632(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 688(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 584(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 608(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 560(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z13
+	MOVQ         32(DI), BX
+	MOVQ         BX, 616(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 624(DI)
+	MOVQ         584(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 576(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 592(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    592(DI), BX
+	MOVQ    520(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    512(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 648(DI)
+	MOVQ    592(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    528(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    632(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   648(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X1, 2048(DX)
+	VMOVSS X2, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   696(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z2, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    696(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    592(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    552(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 640(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    544(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 672(DI)
+	MOVQ    640(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    584(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 656(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    656(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    672(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    696(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    536(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    656(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    680(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 664(DI)
+	MOVQ    $+0, DX
+	MOVQ    688(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+8448, DX, SI
+	MOVQ   600(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   696(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z22
+	VCVTPH2PS  544(R9), Z23
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half7:
+	VPBROADCASTD R11, Z24
+	VCVTDQ2PS    Z24, Z24
+	VFMADD213PS  Z4, Z3, Z24
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z25
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth8:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z26
+	VPANDD       Z25, Z26, Z26
+	VPMOVZXBD    16(R14), Z27
+	VPANDD       Z25, Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z5, Z24, Z26
+	VFMADD213PS  Z5, Z24, Z27
+	VMULPS       Z22, Z26, Z26
+	VMULPS       Z23, Z27, Z27
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Z28
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VPBROADCASTD 2112(R14), Z28
+	VFMADD231PS  Z28, Z26, Z16
+	VFMADD231PS  Z28, Z27, Z17
+	VPBROADCASTD 4224(R14), Z28
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VPBROADCASTD 6336(R14), Z28
+	VFMADD231PS  Z28, Z26, Z20
+	VFMADD231PS  Z28, Z27, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+16
+	JLT          depth8
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half7
+	ADDQ         $+1, R8
+	MOVQ         696(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+4352, DX, SI
+	MOVQ    664(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z14, (SI)
+	VMOVUPS Z15, 64(SI)
+	VMOVUPS Z16, 1088(SI)
+	VMOVUPS Z17, 1152(SI)
+	VMOVUPS Z18, 2176(SI)
+	VMOVUPS Z19, 2240(SI)
+	VMOVUPS Z20, 3264(SI)
+	VMOVUPS Z21, 3328(SI)
+	ADDQ    $+1, DX
+	MOVQ    688(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 656(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 656(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         640(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z14
+	VPADDD       256(DI), Z14, Z15
+	VPADDD       320(DI), Z14, Z14
+	MOVQ         568(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         640(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         560(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         632(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         680(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         608(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z16
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z19
+	VPADDD       Z19, Z15, Z20
+	VPADDD       384(DI), Z20, Z21
+	VPADDD       Z19, Z14, Z19
+	VPADDD       384(DI), Z19, Z22
+	VPCMPGTD     Z22, Z16, K1
+	VBLENDMPS    Z1, Z18, K1, Z18
+	VPCMPGTD     Z21, Z16, K1
+	VBLENDMPS    Z18, Z1, K1, Z18
+	VPCMPGTD     Z19, Z16, K1
+	VBLENDMPS    Z1, Z17, K1, Z17
+	VPCMPGTD     Z20, Z16, K1
+	VBLENDMPS    Z17, Z1, K1, Z17
+	VMOVUPS      Z17, (R11)
+	VMOVUPS      Z18, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 632(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 632(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    680(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z1, Z14
+	VMOVAPS Z1, Z15
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z16
+	VMAXPS  Z14, Z16, Z14
+	VMOVUPS 64(R8), Z16
+	VMAXPS  Z15, Z16, Z15
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z6, Z14, Z16
+	VPANDD     Z6, Z15, Z17
+	VPXORD     Z6, Z14, Z18
+	VPCMPGTD   Z14, Z2, K1
+	VBLENDMPS  Z18, Z14, K1, Z14
+	VMOVUPS    448(DI), Z18
+	VPCMPGTD   Z16, Z18, K1
+	VBLENDMPS  Z14, Z6, K1, Z14
+	VPXORD     Z6, Z15, Z16
+	VPCMPGTD   Z15, Z2, K1
+	VBLENDMPS  Z16, Z15, K1, Z15
+	VMOVUPS    448(DI), Z16
+	VPCMPGTD   Z17, Z16, K1
+	VBLENDMPS  Z15, Z6, K1, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0x4e, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0xb1, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0x4e, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0xb1, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPXORD     Z6, Z14, Z15
+	VPCMPGTD   Z14, Z2, K1
+	VBLENDMPS  Z15, Z14, K1, Z14
+	VPXORD     X15, X15, X15
+	VPXORD     X16, X16, X16
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z17
+	VMOVUPS     64(R8), Z18
+	VSUBPS      Z14, Z17, Z17
+	VSUBPS      Z14, Z18, Z18
+	VADDPS      Z7, Z17, Z19
+	VADDPS      Z7, Z18, Z20
+	VSUBPS      Z7, Z19, Z21
+	VSUBPS      Z7, Z20, Z22
+	VSUBPS      Z21, Z17, Z21
+	VSUBPS      Z22, Z18, Z22
+	VMOVAPS     Z9, Z23
+	VFMADD231PS Z21, Z8, Z23
+	VMOVAPS     Z9, Z24
+	VFMADD231PS Z22, Z8, Z24
+	VFMADD213PS Z10, Z21, Z23
+	VFMADD213PS Z10, Z22, Z24
+	VFMADD213PS Z11, Z21, Z23
+	VFMADD213PS Z11, Z22, Z24
+	VFMADD213PS Z12, Z21, Z23
+	VFMADD213PS Z4, Z21, Z23
+	VFMADD213PS Z12, Z22, Z24
+	VFMADD213PS Z4, Z22, Z24
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VCMPPS      $0x11, Z13, Z17, K1
+	VBLENDMPS   Z2, Z19, K1, Z17
+	VMULPS      Z17, Z23, Z17
+	VCMPPS      $0x11, Z13, Z18, K1
+	VBLENDMPS   Z2, Z20, K1, Z18
+	VMULPS      Z18, Z24, Z18
+	VMOVUPS     Z17, (R8)
+	VMOVUPS     Z18, 64(R8)
+	VADDPS      Z17, Z15, Z15
+	VADDPS      Z18, Z16, Z16
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0x4e, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0xb1, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0x4e, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         648(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z16
+	VMAXPS       Z14, Z16, Z17
+	VSUBPS       Z17, Z16, Z16
+	VADDPS       Z7, Z16, Z18
+	VSUBPS       Z7, Z18, Z19
+	VSUBPS       Z19, Z16, Z19
+	VMOVAPS      Z9, Z20
+	VFMADD231PS  Z19, Z8, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VFMADD213PS  Z4, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBLENDMPS    Z2, Z18, K1, Z16
+	VMULPS       Z16, Z20, Z16
+	VSUBPS       Z17, Z14, Z14
+	VADDPS       Z7, Z14, Z18
+	VSUBPS       Z7, Z18, Z19
+	VSUBPS       Z19, Z14, Z19
+	VMOVAPS      Z9, Z20
+	VFMADD231PS  Z19, Z8, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z11, Z19, Z20
+	VFMADD213PS  Z12, Z19, Z20
+	VFMADD213PS  Z4, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z13, Z14, K1
+	VBLENDMPS    Z2, Z18, K1, Z14
+	VMULPS       Z14, Z20, Z14
+	VMOVSS       X17, 2048(SI)
+	VPBROADCASTD 2052(SI), Z17
+	VMULPS       Z16, Z17, Z17
+	VFMADD231PS  Z14, Z15, Z17
+	VMOVSS       X17, 2052(SI)
+	VMOVSS       X16, 1024(DX)
+	VMOVSS       X14, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         632(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ 696(DI), DX
+	CMPQ DX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   CX, DX
+	MOVQ   624(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+2048, DX, DX
+	MOVQ   616(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   648(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   688(DI), R9
+	CMPQ   R9, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+4352, R8, R9
+	MOVQ   680(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    672(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (DX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset17:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z22
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z23
+	VFMADD231PS  Z23, Z22, Z14
+	VCVTPH2PS    32(R14), Z24
+	VFMADD231PS  Z23, Z24, Z15
+	VPBROADCASTD 1088(R15), Z23
+	VFMADD231PS  Z23, Z22, Z16
+	VFMADD231PS  Z23, Z24, Z17
+	VPBROADCASTD 2176(R15), Z23
+	VFMADD231PS  Z23, Z22, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VPBROADCASTD 3264(R15), Z23
+	VFMADD231PS  Z23, Z22, Z20
+	VFMADD231PS  Z23, Z24, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset17
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+8448, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z22
+	VMOVUPS      64(R10), Z23
+	VMOVUPS      2112(R10), Z24
+	VMOVUPS      2176(R10), Z25
+	VMOVUPS      4224(R10), Z26
+	VMOVUPS      4288(R10), Z27
+	VMOVUPS      6336(R10), Z28
+	VMOVUPS      6400(R10), Z29
+	VPBROADCASTD 1024(R9), Z30
+	VMULPS       Z30, Z22, Z22
+	VPBROADCASTD 1028(R9), Z31
+	VFMADD231PS  Z31, Z14, Z22
+	VMULPS       Z30, Z23, Z14
+	VFMADD231PS  Z31, Z15, Z14
+	VPBROADCASTD 2112(R9), Z15
+	VMULPS       Z15, Z24, Z23
+	VPBROADCASTD 2116(R9), Z24
+	VFMADD231PS  Z24, Z16, Z23
+	VMULPS       Z15, Z25, Z15
+	VFMADD231PS  Z24, Z17, Z15
+	VPBROADCASTD 3200(R9), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 3204(R9), Z24
+	VFMADD231PS  Z24, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z24, Z19, Z16
+	VPBROADCASTD 4288(R9), Z18
+	VMULPS       Z18, Z28, Z19
+	VPBROADCASTD 4292(R9), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z29, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R10)
+	VMOVUPS      Z14, 64(R10)
+	VMOVUPS      Z23, 2112(R10)
+	VMOVUPS      Z15, 2176(R10)
+	VMOVUPS      Z17, 4224(R10)
+	VMOVUPS      Z16, 4288(R10)
+	VMOVUPS      Z19, 6336(R10)
+	VMOVUPS      Z18, 6400(R10)
+	ADDQ         $+1, R8
+	MOVQ         688(DI), R9
+	CMPQ         R8, R9
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, CX
+	MOVQ 696(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 592(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 592(DI)
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vf16_avx512_16x12p2_channeltile2: channel: tile(2) lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_kq4_0_vf16_avx512_16x12p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, 1088(DI)
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 2552(DI)
+	VPBROADCASTD CX, Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         2552(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 2496(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 2504(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 832(DI)
+	VPXORD       X0, X0, X0
+	VMOVUPS      Z0, 1024(DI)
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 2512(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 2608(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 2520(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 2528(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 2536(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         (DI), R8
+	MOVQ         R8, 2648(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 2664(DI)
+	MOVQ         2608(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 2680(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 2568(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 2584(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 2544(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 896(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 384(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 960(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 448(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 512(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 576(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 640(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 704(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z3
+	VMOVUPS      Z3, 768(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 2592(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 2600(DI)
+	MOVQ         2568(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 2560(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 2576(DI)
+	MOVQ         2560(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    2576(DI), BX
+	MOVQ    2504(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    2496(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 2616(DI)
+	MOVQ    2576(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    2512(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    2608(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q  $+2112, CX, SI
+	MOVQ    2616(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 832(DI), Z3
+	VMOVSS  X3, 2048(SI)
+	VMOVUPS 1024(DI), Z3
+	VMOVSS  X3, 2052(SI)
+	MOVQ    $+0, R8
+	CMPQ    DX, $+1
+	JLT     channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 1024(DI), Z3
+	VMOVUPS Z3, (R9)
+	VMOVUPS 1024(DI), Z3
+	VMOVUPS Z3, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    2576(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    2536(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 2624(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    2528(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 2656(DI)
+	MOVQ    2624(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    2568(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 2688(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 2632(DI)
+	MOVQ    2688(DI), BX
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    2632(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    2656(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	IMULQ   DX, BX
+	IMUL3Q  $+576, BX, BX
+	MOVQ    2520(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 2672(DI)
+	MOVQ    2632(DI), BX
+	IMUL3Q  $+128, BX, BX
+	MOVQ    2664(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 2640(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 2696(DI)
+
+key5:
+	MOVQ   2696(DI), BX
+	IMUL3Q $+32, BX, BX
+	MOVQ   2672(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   2696(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   2672(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   2696(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   2640(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 2704(DI)
+	MOVQ   $+0, SI
+	MOVQ   2680(DI), R8
+	CMPQ   R8, $+1
+	JLT    query6_end
+
+query6:
+	IMUL3Q $+25344, SI, R8
+	MOVQ   2648(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	MOVQ   $+0, R9
+	CMPQ   DX, $+1
+	JLT    part7_end
+
+part7:
+	IMUL3Q     $+576, R9, R10
+	LEAQ       (BX)(R10*1), R11
+	PREFETCHT0 2560(R11)
+	LEAQ       (CX)(R10*1), R10
+	VCVTPH2PS  512(R11), Z15
+	IMUL3Q     $+128, R9, R11
+	LEAQ       (R8)(R11*1), R11
+	MOVQ       $+0, R12
+
+half8:
+	VPBROADCASTD R12, Z16
+	VCVTDQ2PS    Z16, Z16
+	VFMADD213PS  Z1, Z0, Z16
+	IMUL3Q       $+225, R12, R13
+	ADDQ         $+15, R13
+	VPBROADCASTD R13, Z17
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	MOVQ         $+0, R14
+
+depth9:
+	IMUL3Q           $+32, R14, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z18
+	VPANDD           Z17, Z18, Z18
+	VCVTDQ2PS        Z18, Z18
+	VFMADD213PS      Z2, Z16, Z18
+	VMULPS           Z15, Z18, Z18
+	IMUL3Q           $+4, R14, R15
+	LEAQ             (R13)(R15*1), R15
+	VFMADD231PS.BCST (R15), Z18, Z3
+	VFMADD231PS.BCST 2112(R15), Z18, Z4
+	VFMADD231PS.BCST 4224(R15), Z18, Z5
+	VFMADD231PS.BCST 6336(R15), Z18, Z6
+	VFMADD231PS.BCST 8448(R15), Z18, Z7
+	VFMADD231PS.BCST 10560(R15), Z18, Z8
+	VFMADD231PS.BCST 12672(R15), Z18, Z9
+	VFMADD231PS.BCST 14784(R15), Z18, Z10
+	VFMADD231PS.BCST 16896(R15), Z18, Z11
+	VFMADD231PS.BCST 19008(R15), Z18, Z12
+	VFMADD231PS.BCST 21120(R15), Z18, Z13
+	VFMADD231PS.BCST 23232(R15), Z18, Z14
+	ADDQ             $+1, R14
+	CMPQ             R14, $+16
+	JLT              depth9
+	ADDQ             $+1, R12
+	CMPQ             R12, $+2
+	JLT              half8
+	ADDQ             $+1, R9
+	CMPQ             R9, DX
+	JLT              part7
+
+part7_end:
+	VMULPS  1088(DI), Z3, Z3
+	VMULPS  1088(DI), Z4, Z4
+	VMULPS  1088(DI), Z5, Z5
+	VMULPS  1088(DI), Z6, Z6
+	VMULPS  1088(DI), Z7, Z7
+	VMULPS  1088(DI), Z8, Z8
+	VMULPS  1088(DI), Z9, Z9
+	VMULPS  1088(DI), Z10, Z10
+	VMULPS  1088(DI), Z11, Z11
+	VMULPS  1088(DI), Z12, Z12
+	VMULPS  1088(DI), Z13, Z13
+	VMULPS  1088(DI), Z14, Z14
+	IMUL3Q  $+13056, SI, R8
+	MOVQ    2704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	VMOVUPS Z4, 1088(R8)
+	VMOVUPS Z5, 2176(R8)
+	VMOVUPS Z6, 3264(R8)
+	VMOVUPS Z7, 4352(R8)
+	VMOVUPS Z8, 5440(R8)
+	VMOVUPS Z9, 6528(R8)
+	VMOVUPS Z10, 7616(R8)
+	VMOVUPS Z11, 8704(R8)
+	VMOVUPS Z12, 9792(R8)
+	VMOVUPS Z13, 10880(R8)
+	VMOVUPS Z14, 11968(R8)
+	ADDQ    $+1, SI
+	MOVQ    2680(DI), R8
+	CMPQ    SI, R8
+	JLT     query6
+
+query6_end:
+	MOVQ 2696(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 2696(DI)
+	CMPQ BX, $+2
+	JLT  key5
+	MOVQ 2632(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 2632(DI)
+	MOVQ 2688(DI), CX
+	CMPQ BX, CX
+	JLT  page4
+
+page4_end:
+	MOVQ         2624(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z3
+	VPADDD       256(DI), Z3, Z4
+	VPADDD       320(DI), Z3, Z3
+	MOVQ         2552(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         2688(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         2624(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         2544(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         $+0, SI
+	MOVQ         2608(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge10_end
+
+edge10:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         2664(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         2584(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z5
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (BX)(R10*1), R10
+	LEAQ         (CX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	MOVQ         2688(DI), R9
+	IMULQ        R9, R10
+	IMUL3Q       $+2, R10, R9
+	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          key11_end
+
+key11:
+	IMUL3Q       $+64, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z6
+	IMUL3Q       $+16, R10, R12
+	VPBROADCASTD R12, Z7
+	VPADDD       Z7, Z4, Z8
+	VPADDD       Z7, Z3, Z7
+	VMOVUPS      832(DI), Z9
+	VPCMPGTD     Z7, Z5, K1
+	VBLENDMPS    Z9, Z6, K1, Z6
+	VMOVUPS      832(DI), Z7
+	VPCMPGTD     Z8, Z5, K1
+	VBLENDMPS    Z6, Z7, K1, Z6
+	VMOVUPS      Z6, (R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, R9
+	JLT          key11
+
+key11_end:
+	ADDQ $+1, SI
+	MOVQ 2608(DI), R8
+	CMPQ SI, R8
+	JLT  edge10
+
+edge10_end:
+	MOVQ $+0, BX
+	MOVQ 2608(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax12_end
+
+softmax12:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    2664(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	VMOVUPS 832(DI), Z3
+	VMOVUPS 832(DI), Z4
+	MOVQ    $+0, SI
+	MOVQ    2688(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk13_end
+
+chunk13:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS (R8), Z5
+	VMAXPS  Z3, Z5, Z3
+	VMOVUPS 64(R8), Z5
+	VMAXPS  Z4, Z5, Z4
+	ADDQ    $+1, SI
+	MOVQ    2688(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk13
+
+chunk13_end:
+	VPANDD     896(DI), Z3, Z5
+	VPANDD     896(DI), Z4, Z6
+	VPXORD     896(DI), Z3, Z7
+	VMOVUPS    1024(DI), Z8
+	VPCMPGTD   Z3, Z8, K1
+	VBLENDMPS  Z7, Z3, K1, Z3
+	VMOVUPS    384(DI), Z7
+	VMOVUPS    896(DI), Z8
+	VPCMPGTD   Z5, Z7, K1
+	VBLENDMPS  Z3, Z8, K1, Z3
+	VPXORD     896(DI), Z4, Z5
+	VMOVUPS    1024(DI), Z7
+	VPCMPGTD   Z4, Z7, K1
+	VBLENDMPS  Z5, Z4, K1, Z4
+	VMOVUPS    384(DI), Z5
+	VMOVUPS    896(DI), Z7
+	VPCMPGTD   Z6, Z5, K1
+	VBLENDMPS  Z4, Z7, K1, Z4
+	VPMAXSD    Z4, Z3, Z3
+	VSHUFI32X4 $0x4e, Z3, Z3, Z4
+	VPMAXSD    Z4, Z3, Z3
+	VSHUFI32X4 $0xb1, Z3, Z3, Z4
+	VPMAXSD    Z4, Z3, Z3
+	VPSHUFD    $0x4e, Z3, Z4
+	VPMAXSD    Z4, Z3, Z3
+	VPSHUFD    $0xb1, Z3, Z4
+	VPMAXSD    Z4, Z3, Z3
+	VPXORD     896(DI), Z3, Z4
+	VMOVUPS    1024(DI), Z5
+	VPCMPGTD   Z3, Z5, K1
+	VBLENDMPS  Z4, Z3, K1, Z3
+	VPXORD     X4, X4, X4
+	VPXORD     X5, X5, X5
+	MOVQ       $+0, SI
+	MOVQ       2688(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk14_end
+
+chunk14:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (CX)(R8*1), R8
+	VMOVUPS     (R8), Z6
+	VMOVUPS     64(R8), Z7
+	VSUBPS      Z3, Z6, Z6
+	VSUBPS      Z3, Z7, Z7
+	VADDPS      960(DI), Z6, Z8
+	VADDPS      960(DI), Z7, Z9
+	VSUBPS      960(DI), Z8, Z10
+	VSUBPS      960(DI), Z9, Z11
+	VSUBPS      Z10, Z6, Z10
+	VSUBPS      Z11, Z7, Z11
+	VMOVUPS     512(DI), Z12
+	VFMADD231PS 448(DI), Z10, Z12
+	VMOVUPS     512(DI), Z13
+	VFMADD231PS 448(DI), Z11, Z13
+	VFMADD213PS 576(DI), Z10, Z12
+	VFMADD213PS 576(DI), Z11, Z13
+	VFMADD213PS 640(DI), Z10, Z12
+	VFMADD213PS 640(DI), Z11, Z13
+	VFMADD213PS 704(DI), Z10, Z12
+	VFMADD213PS Z1, Z10, Z12
+	VFMADD213PS 704(DI), Z11, Z13
+	VFMADD213PS Z1, Z11, Z13
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VMOVUPS     768(DI), Z10
+	VMOVUPS     1024(DI), Z11
+	VCMPPS      $0x11, Z10, Z6, K1
+	VBLENDMPS   Z11, Z8, K1, Z6
+	VMULPS      Z6, Z12, Z6
+	VMOVUPS     768(DI), Z8
+	VMOVUPS     1024(DI), Z10
+	VCMPPS      $0x11, Z8, Z7, K1
+	VBLENDMPS   Z10, Z9, K1, Z7
+	VMULPS      Z7, Z13, Z7
+	VMOVUPS     Z6, (R8)
+	VMOVUPS     Z7, 64(R8)
+	VADDPS      Z6, Z4, Z4
+	VADDPS      Z7, Z5, Z5
+	ADDQ        $+1, SI
+	MOVQ        2688(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk14
+
+chunk14_end:
+	VADDPS       Z5, Z4, Z4
+	VSHUFI32X4   $0x4e, Z4, Z4, Z5
+	VADDPS       Z5, Z4, Z4
+	VSHUFI32X4   $0xb1, Z4, Z4, Z5
+	VADDPS       Z5, Z4, Z4
+	VPSHUFD      $0x4e, Z4, Z5
+	VADDPS       Z5, Z4, Z4
+	VPSHUFD      $0xb1, Z4, Z5
+	VADDPS       Z5, Z4, Z4
+	IMUL3Q       $+2112, BX, SI
+	MOVQ         2616(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z5
+	VMAXPS       Z3, Z5, Z6
+	VSUBPS       Z6, Z5, Z5
+	VADDPS       960(DI), Z5, Z7
+	VSUBPS       960(DI), Z7, Z8
+	VSUBPS       Z8, Z5, Z8
+	VMOVUPS      512(DI), Z9
+	VFMADD231PS  448(DI), Z8, Z9
+	VFMADD213PS  576(DI), Z8, Z9
+	VFMADD213PS  640(DI), Z8, Z9
+	VFMADD213PS  704(DI), Z8, Z9
+	VFMADD213PS  Z1, Z8, Z9
+	VPSLLD       $0x17, Z7, Z7
+	VMOVUPS      768(DI), Z8
+	VMOVUPS      1024(DI), Z10
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBLENDMPS    Z10, Z7, K1, Z5
+	VMULPS       Z5, Z9, Z5
+	VSUBPS       Z6, Z3, Z3
+	VADDPS       960(DI), Z3, Z7
+	VSUBPS       960(DI), Z7, Z8
+	VSUBPS       Z8, Z3, Z8
+	VMOVUPS      512(DI), Z9
+	VFMADD231PS  448(DI), Z8, Z9
+	VFMADD213PS  576(DI), Z8, Z9
+	VFMADD213PS  640(DI), Z8, Z9
+	VFMADD213PS  704(DI), Z8, Z9
+	VFMADD213PS  Z1, Z8, Z9
+	VPSLLD       $0x17, Z7, Z7
+	VMOVUPS      768(DI), Z8
+	VMOVUPS      1024(DI), Z10
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBLENDMPS    Z10, Z7, K1, Z3
+	VMULPS       Z3, Z9, Z3
+	VMOVSS       X6, 2048(SI)
+	VPBROADCASTD 2052(SI), Z6
+	VMULPS       Z5, Z6, Z6
+	VFMADD231PS  Z3, Z4, Z6
+	VMOVSS       X6, 2052(SI)
+	VMOVSS       X5, 1024(CX)
+	VMOVSS       X3, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         2608(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax12
+
+softmax12_end:
+	MOVQ $+0, BX
+	CMPQ DX, $+1
+	JLT  channel15_end
+
+channel15:
+	MOVQ   BX, CX
+	MOVQ   2600(DI), SI
+	IMULQ  SI, CX
+	IMUL3Q $+2048, CX, CX
+	MOVQ   2592(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	IMUL3Q $+128, BX, SI
+	MOVQ   2616(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+	MOVQ   2680(DI), R9
+	CMPQ   R9, $+1
+	JLT    query16_end
+
+query16:
+	IMUL3Q $+13056, R8, R9
+	MOVQ   2664(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	VPXORD X25, X25, X25
+	VPXORD X26, X26, X26
+	MOVQ   $+0, R10
+	MOVQ   2688(DI), R11
+	CMPQ   R11, $+1
+	JLT    past17_end
+
+past17:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    2656(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVLQSX (R11), R11
+	IMUL3Q  $+2048, R11, R11
+	LEAQ    (CX)(R11*1), R11
+	IMUL3Q  $+128, R10, R12
+	LEAQ    (R9)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset18:
+	IMUL3Q       $+64, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VCVTPH2PS    (R14), Z27
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z28
+	VFMADD231PS  Z28, Z27, Z3
+	VCVTPH2PS    32(R14), Z29
+	VFMADD231PS  Z28, Z29, Z4
+	VPBROADCASTD 1088(R15), Z28
+	VFMADD231PS  Z28, Z27, Z5
+	VFMADD231PS  Z28, Z29, Z6
+	VPBROADCASTD 2176(R15), Z28
+	VFMADD231PS  Z28, Z27, Z7
+	VFMADD231PS  Z28, Z29, Z8
+	VPBROADCASTD 3264(R15), Z28
+	VFMADD231PS  Z28, Z27, Z9
+	VFMADD231PS  Z28, Z29, Z10
+	VPBROADCASTD 4352(R15), Z28
+	VFMADD231PS  Z28, Z27, Z11
+	VFMADD231PS  Z28, Z29, Z12
+	VPBROADCASTD 5440(R15), Z28
+	VFMADD231PS  Z28, Z27, Z13
+	VFMADD231PS  Z28, Z29, Z14
+	VPBROADCASTD 6528(R15), Z28
+	VFMADD231PS  Z28, Z27, Z15
+	VFMADD231PS  Z28, Z29, Z16
+	VPBROADCASTD 7616(R15), Z28
+	VFMADD231PS  Z28, Z27, Z17
+	VFMADD231PS  Z28, Z29, Z18
+	VPBROADCASTD 8704(R15), Z28
+	VFMADD231PS  Z28, Z27, Z19
+	VFMADD231PS  Z28, Z29, Z20
+	VPBROADCASTD 9792(R15), Z28
+	VFMADD231PS  Z28, Z27, Z21
+	VFMADD231PS  Z28, Z29, Z22
+	VPBROADCASTD 10880(R15), Z28
+	VFMADD231PS  Z28, Z27, Z23
+	VFMADD231PS  Z28, Z29, Z24
+	VPBROADCASTD 11968(R15), Z28
+	VFMADD231PS  Z28, Z27, Z25
+	VFMADD231PS  Z28, Z29, Z26
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset18
+	ADDQ         $+1, R10
+	MOVQ         2688(DI), R11
+	CMPQ         R10, R11
+	JLT          past17
+
+past17_end:
+	IMUL3Q       $+25344, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z27
+	VMOVUPS      64(R10), Z28
+	VMOVUPS      2112(R10), Z29
+	VMOVUPS      2176(R10), Z30
+	VMOVUPS      4224(R10), Z31
+	VMOVUPS      Z31, 2368(DI)
+	VMOVUPS      4288(R10), Z31
+	VMOVUPS      Z31, 1152(DI)
+	VMOVUPS      6336(R10), Z31
+	VMOVUPS      Z31, 1216(DI)
+	VMOVUPS      6400(R10), Z31
+	VMOVUPS      Z31, 1280(DI)
+	VMOVUPS      8448(R10), Z31
+	VMOVUPS      Z31, 1344(DI)
+	VMOVUPS      8512(R10), Z31
+	VMOVUPS      Z31, 1408(DI)
+	VMOVUPS      10560(R10), Z31
+	VMOVUPS      Z31, 1472(DI)
+	VMOVUPS      10624(R10), Z31
+	VMOVUPS      Z31, 1536(DI)
+	VMOVUPS      12672(R10), Z31
+	VMOVUPS      Z31, 1600(DI)
+	VMOVUPS      12736(R10), Z31
+	VMOVUPS      Z31, 1664(DI)
+	VMOVUPS      14784(R10), Z31
+	VMOVUPS      Z31, 1728(DI)
+	VMOVUPS      14848(R10), Z31
+	VMOVUPS      Z31, 1792(DI)
+	VMOVUPS      16896(R10), Z31
+	VMOVUPS      Z31, 1856(DI)
+	VMOVUPS      16960(R10), Z31
+	VMOVUPS      Z31, 1920(DI)
+	VMOVUPS      19008(R10), Z31
+	VMOVUPS      Z31, 1984(DI)
+	VMOVUPS      19072(R10), Z31
+	VMOVUPS      Z31, 2048(DI)
+	VMOVUPS      21120(R10), Z31
+	VMOVUPS      Z31, 2112(DI)
+	VMOVUPS      21184(R10), Z31
+	VMOVUPS      Z31, 2176(DI)
+	VMOVUPS      23232(R10), Z31
+	VMOVUPS      Z31, 2240(DI)
+	VMOVUPS      23296(R10), Z31
+	VMOVUPS      Z31, 2304(DI)
+	VPBROADCASTD 1024(R9), Z31
+	VMULPS       Z31, Z27, Z27
+	VMOVUPS      Z27, 2432(DI)
+	VPBROADCASTD 1028(R9), Z27
+	VFMADD213PS  2432(DI), Z27, Z3
+	VMOVUPS      Z3, 2432(DI)
+	VMULPS       Z31, Z28, Z3
+	VFMADD231PS  Z27, Z4, Z3
+	VPBROADCASTD 2112(R9), Z4
+	VMULPS       Z4, Z29, Z27
+	VPBROADCASTD 2116(R9), Z28
+	VFMADD231PS  Z28, Z5, Z27
+	VMULPS       Z4, Z30, Z4
+	VFMADD231PS  Z28, Z6, Z4
+	VPBROADCASTD 3200(R9), Z5
+	VMULPS       2368(DI), Z5, Z6
+	VPBROADCASTD 3204(R9), Z28
+	VFMADD231PS  Z28, Z7, Z6
+	VMULPS       1152(DI), Z5, Z5
+	VFMADD231PS  Z28, Z8, Z5
+	VPBROADCASTD 4288(R9), Z7
+	VMULPS       1216(DI), Z7, Z8
+	VPBROADCASTD 4292(R9), Z28
+	VFMADD231PS  Z28, Z9, Z8
+	VMULPS       1280(DI), Z7, Z7
+	VFMADD231PS  Z28, Z10, Z7
+	VPBROADCASTD 5376(R9), Z9
+	VMULPS       1344(DI), Z9, Z10
+	VPBROADCASTD 5380(R9), Z28
+	VFMADD231PS  Z28, Z11, Z10
+	VMULPS       1408(DI), Z9, Z9
+	VFMADD231PS  Z28, Z12, Z9
+	VPBROADCASTD 6464(R9), Z11
+	VMULPS       1472(DI), Z11, Z12
+	VPBROADCASTD 6468(R9), Z28
+	VFMADD231PS  Z28, Z13, Z12
+	VMULPS       1536(DI), Z11, Z11
+	VFMADD231PS  Z28, Z14, Z11
+	VPBROADCASTD 7552(R9), Z13
+	VMULPS       1600(DI), Z13, Z14
+	VPBROADCASTD 7556(R9), Z28
+	VFMADD231PS  Z28, Z15, Z14
+	VMULPS       1664(DI), Z13, Z13
+	VFMADD231PS  Z28, Z16, Z13
+	VPBROADCASTD 8640(R9), Z15
+	VMULPS       1728(DI), Z15, Z16
+	VPBROADCASTD 8644(R9), Z28
+	VFMADD231PS  Z28, Z17, Z16
+	VMULPS       1792(DI), Z15, Z15
+	VFMADD231PS  Z28, Z18, Z15
+	VPBROADCASTD 9728(R9), Z17
+	VMULPS       1856(DI), Z17, Z18
+	VPBROADCASTD 9732(R9), Z28
+	VFMADD231PS  Z28, Z19, Z18
+	VMULPS       1920(DI), Z17, Z17
+	VFMADD231PS  Z28, Z20, Z17
+	VPBROADCASTD 10816(R9), Z19
+	VMULPS       1984(DI), Z19, Z20
+	VPBROADCASTD 10820(R9), Z28
+	VFMADD231PS  Z28, Z21, Z20
+	VMULPS       2048(DI), Z19, Z19
+	VFMADD231PS  Z28, Z22, Z19
+	VPBROADCASTD 11904(R9), Z21
+	VMULPS       2112(DI), Z21, Z22
+	VPBROADCASTD 11908(R9), Z28
+	VFMADD231PS  Z28, Z23, Z22
+	VMULPS       2176(DI), Z21, Z21
+	VFMADD231PS  Z28, Z24, Z21
+	VPBROADCASTD 12992(R9), Z23
+	VMULPS       2240(DI), Z23, Z24
+	VPBROADCASTD 12996(R9), Z28
+	VFMADD231PS  Z28, Z25, Z24
+	VMULPS       2304(DI), Z23, Z23
+	VFMADD231PS  Z28, Z26, Z23
+	VMOVUPS      2432(DI), Z25
+	VMOVUPS      Z25, (R10)
+	VMOVUPS      Z3, 64(R10)
+	VMOVUPS      Z27, 2112(R10)
+	VMOVUPS      Z4, 2176(R10)
+	VMOVUPS      Z6, 4224(R10)
+	VMOVUPS      Z5, 4288(R10)
+	VMOVUPS      Z8, 6336(R10)
+	VMOVUPS      Z7, 6400(R10)
+	VMOVUPS      Z10, 8448(R10)
+	VMOVUPS      Z9, 8512(R10)
+	VMOVUPS      Z12, 10560(R10)
+	VMOVUPS      Z11, 10624(R10)
+	VMOVUPS      Z14, 12672(R10)
+	VMOVUPS      Z13, 12736(R10)
+	VMOVUPS      Z16, 14784(R10)
+	VMOVUPS      Z15, 14848(R10)
+	VMOVUPS      Z18, 16896(R10)
+	VMOVUPS      Z17, 16960(R10)
+	VMOVUPS      Z20, 19008(R10)
+	VMOVUPS      Z19, 19072(R10)
+	VMOVUPS      Z22, 21120(R10)
+	VMOVUPS      Z21, 21184(R10)
+	VMOVUPS      Z24, 23232(R10)
+	VMOVUPS      Z23, 23296(R10)
+	ADDQ         $+1, R8
+	MOVQ         2680(DI), R9
+	CMPQ         R8, R9
+	JLT          query16
+
+query16_end:
+	ADDQ $+1, BX
+	CMPQ BX, DX
+	JLT  channel15
+
+channel15_end:
+	MOVQ 2576(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 2576(DI)
+	MOVQ 2560(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vq8_0_avx512_32x2p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq4_0_vq8_0_avx512_32x2p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 440(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         440(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 392(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 400(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 512(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 408(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 416(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 424(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), R8
+	MOVQ         R8, 472(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 568(DI)
+	MOVQ         512(DI), R8
+	ADDQ         $+1, R8
+	SHRQ         $0x01, R8
+	MOVQ         R8, 560(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 456(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z6
+	MOVQ         8(DI), R8
+	MOVQ         R8, 480(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 496(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z18
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 536(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z19
+	MOVQ         96(DI), BX
+	MOVQ         BX, 488(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         456(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 448(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 464(DI)
+	MOVQ         448(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    464(DI), BX
+	MOVQ    392(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 504(DI)
+	MOVQ    464(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    400(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    512(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, SI
+	MOVQ   504(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X2, 2052(SI)
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z2, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    464(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    424(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 520(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    416(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 544(DI)
+	MOVQ    520(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    456(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 528(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    528(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    544(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVLQSX (CX), CX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    408(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    528(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    568(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 552(DI)
+	MOVQ    $+0, SI
+	MOVQ    560(DI), R8
+	CMPQ    R8, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, SI, R8
+	MOVQ   472(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R9
+	CMPQ   DX, $+1
+	JLT    part6_end
+
+part6:
 	IMUL3Q     $+576, R9, R10
 	LEAQ       (CX)(R10*1), R10
-	PREFETCHT0 2560(R10)
+	PREFETCHT0 1536(R10)
+	VCVTPH2PS  512(R10), Z25
+	VCVTPH2PS  544(R10), Z26
+	IMUL3Q     $+128, R9, R11
+	LEAQ       (R8)(R11*1), R11
+	MOVQ       $+0, R12
+
+half7:
+	VPBROADCASTD R12, Z27
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z4, Z3, Z27
+	IMUL3Q       $+225, R12, R13
+	ADDQ         $+15, R13
+	VPBROADCASTD R13, Z28
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	MOVQ         $+0, R14
+
+depth8:
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   1024(R15)
+	VPMOVZXBD    (R15), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    16(R15), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z5, Z27, Z29
+	VFMADD213PS  Z5, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	IMUL3Q       $+4, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VPBROADCASTD (R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 2112(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	ADDQ         $+1, R14
+	CMPQ         R14, $+16
+	JLT          depth8
+	ADDQ         $+1, R12
+	CMPQ         R12, $+2
+	JLT          half7
+	ADDQ         $+1, R9
+	CMPQ         R9, DX
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	IMUL3Q  $+2176, SI, R8
+	MOVQ    552(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z21, (R8)
+	VMOVUPS Z22, 64(R8)
+	VMOVUPS Z23, 1088(R8)
+	VMOVUPS Z24, 1152(R8)
+	ADDQ    $+1, SI
+	MOVQ    560(DI), R8
+	CMPQ    SI, R8
+	JLT     query5
+
+query5_end:
+	MOVQ 528(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 528(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         520(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z21
+	VPADDD       256(DI), Z21, Z22
+	VPADDD       320(DI), Z21, Z21
+	MOVQ         440(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, CX
+	MOVQ         520(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         432(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         512(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         568(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	IMUL3Q       $+4, R8, R10
+	MOVQ         480(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z23
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	MOVQ         $+0, R10
+	CMPQ         R11, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z6, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z6, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z1, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z1, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z1, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z1, K1, Z24
+	VMOVUPS      Z24, (R12)
+	VMOVUPS      Z25, 64(R12)
+	ADDQ         $+1, R10
+	CMPQ         R10, R11
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R8
+	MOVQ 512(DI), R9
+	CMPQ R8, R9
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 512(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, SI
+	MOVQ    568(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z21
+	VMOVAPS Z1, Z22
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R9), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z7, Z21, Z23
+	VPANDD     Z7, Z22, Z24
+	VPXORD     Z7, Z21, Z25
+	VPCMPGTD   Z21, Z2, K1
+	VBLENDMPS  Z25, Z21, K1, Z21
+	VPCMPGTD   Z23, Z8, K1
+	VBLENDMPS  Z21, Z7, K1, Z21
+	VPXORD     Z7, Z22, Z23
+	VPCMPGTD   Z22, Z2, K1
+	VBLENDMPS  Z23, Z22, K1, Z22
+	VPCMPGTD   Z24, Z8, K1
+	VBLENDMPS  Z22, Z7, K1, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0x4e, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0xb1, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0x4e, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0xb1, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPXORD     Z7, Z21, Z22
+	VPCMPGTD   Z21, Z2, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPXORD     X22, X22, X22
+	VPXORD     X23, X23, X23
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z24
+	VMOVUPS     64(R9), Z25
+	VSUBPS      Z21, Z24, Z24
+	VSUBPS      Z21, Z25, Z25
+	VADDPS      Z9, Z24, Z26
+	VADDPS      Z9, Z25, Z27
+	VSUBPS      Z9, Z26, Z28
+	VSUBPS      Z9, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z11, Z30
+	VFMADD231PS Z28, Z10, Z30
+	VMOVAPS     Z11, Z31
+	VFMADD231PS Z29, Z10, Z31
+	VFMADD213PS Z12, Z28, Z30
+	VFMADD213PS Z12, Z29, Z31
+	VFMADD213PS Z13, Z28, Z30
+	VFMADD213PS Z13, Z29, Z31
+	VFMADD213PS Z14, Z28, Z30
+	VFMADD213PS Z4, Z28, Z30
+	VFMADD213PS Z14, Z29, Z31
+	VFMADD213PS Z4, Z29, Z31
+	VPSLLD      $0x17, Z26, Z26
+	VPSLLD      $0x17, Z27, Z27
+	VCMPPS      $0x11, Z15, Z24, K1
+	VBLENDMPS   Z2, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VCMPPS      $0x11, Z15, Z25, K1
+	VBLENDMPS   Z2, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
+	VMOVUPS     Z24, (R9)
+	VMOVUPS     Z25, 64(R9)
+	VADDPS      Z24, Z22, Z22
+	VADDPS      Z25, Z23, Z23
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         504(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z9, Z23, Z25
+	VSUBPS       Z9, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z26, Z10, Z27
+	VFMADD213PS  Z12, Z26, Z27
+	VFMADD213PS  Z13, Z26, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z4, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z15, Z23, K1
+	VBLENDMPS    Z2, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z9, Z21, Z25
+	VSUBPS       Z9, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z26, Z10, Z27
+	VFMADD213PS  Z12, Z26, Z27
+	VFMADD213PS  Z13, Z26, Z27
+	VFMADD213PS  Z14, Z26, Z27
+	VFMADD213PS  Z4, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z15, Z21, K1
+	VBLENDMPS    Z2, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(R8)
+	VPBROADCASTD 2052(R8), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(R8)
+	VMOVSS       X23, 1024(SI)
+	VMOVSS       X21, 1028(SI)
+	ADDQ         $+1, CX
+	MOVQ         512(DI), SI
+	CMPQ         CX, SI
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, CX, SI
+	MOVQ       544(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       496(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, CX, R8
+	MOVQ       568(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z21
+	VMOVUPS    1088(SI), Z22
+	IMUL3Q     $+1920, CX, SI
+	MOVQ       536(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	MOVQ       $+0, R9
+	MOVQ       512(DI), R10
+	CMPQ       R10, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMULPS      (R10), Z21, Z23
+	VMULPS      64(R10), Z22, Z24
+	VPANDD      Z7, Z23, Z23
+	VPANDD      Z7, Z24, Z24
+	VPMAXSD     Z16, Z23, Z23
+	VPMAXSD     Z16, Z24, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0x4e, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VSHUFI32X4  $0xb1, Z23, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0x4e, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VPSHUFD     $0xb1, Z23, Z24
+	VPMAXSD     Z24, Z23, Z23
+	VDIVPS      Z23, Z17, Z24
+	VMULPS      Z18, Z23, Z23
+	IMUL3Q      $+40, R9, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVSS      X23, 32(R11)
+	VMULPS      (R10), Z21, Z23
+	VMULPS      64(R10), Z22, Z25
+	VFMADD213PS Z19, Z24, Z23
+	VFMADD213PS Z19, Z24, Z25
+	VMAXPS      Z19, Z23, Z23
+	VMAXPS      Z19, Z25, Z24
+	VPMOVDB     Z23, (R11)
+	VPMOVDB     Z24, 16(R11)
+	ADDQ        $+1, R9
+	MOVQ        512(DI), R10
+	CMPQ        R9, R10
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, CX
+	CMPQ DX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   CX, SI
+	MOVQ   488(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   496(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+128, CX, R8
+	MOVQ   504(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   560(DI), R10
+	CMPQ   R10, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+80, R9, R10
+	MOVQ   536(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R11, R12
+	MOVQ         544(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	MOVLQSX      (R12), R12
+	IMUL3Q       $+1152, R12, R12
+	LEAQ         (SI)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z25
+	VMOVUPS      (R12), Z26
+	VPMADDUBSW   Z26, Z25, Z27
+	VMOVUPS      64(R12), Z28
+	VPMADDUBSW   Z28, Z25, Z25
+	VPBROADCASTD 40(R13), Z29
+	VPMADDUBSW   Z26, Z29, Z26
+	VPMADDUBSW   Z28, Z29, Z28
+	VPMADDWD     Z20, Z27, Z27
+	VPMADDWD     Z20, Z25, Z25
+	VPMADDWD     Z20, Z26, Z26
+	VPMADDWD     Z20, Z28, Z28
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPBROADCASTD 4(R13), Z29
+	VMOVUPS      128(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      192(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 44(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPBROADCASTD 8(R13), Z29
+	VMOVUPS      256(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      320(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 48(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPBROADCASTD 12(R13), Z29
+	VMOVUPS      384(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      448(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 52(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPBROADCASTD 16(R13), Z29
+	VMOVUPS      512(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      576(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 56(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPBROADCASTD 20(R13), Z29
+	VMOVUPS      640(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      704(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 60(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPBROADCASTD 24(R13), Z29
+	VMOVUPS      768(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      832(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 64(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPBROADCASTD 28(R13), Z29
+	VMOVUPS      896(R12), Z30
+	VPMADDUBSW   Z30, Z29, Z31
+	VPMADDWD     Z20, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VMOVUPS      960(R12), Z31
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z25, Z25
+	VPBROADCASTD 68(R13), Z29
+	VPMADDUBSW   Z30, Z29, Z30
+	VPMADDWD     Z20, Z30, Z30
+	VPADDD       Z30, Z26, Z26
+	VPMADDUBSW   Z31, Z29, Z29
+	VPMADDWD     Z20, Z29, Z29
+	VPADDD       Z29, Z28, Z28
+	VCVTDQ2PS    Z27, Z27
+	VPBROADCASTD 32(R13), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VCVTDQ2PS    Z25, Z25
+	VFMADD231PS  Z29, Z25, Z22
+	VCVTDQ2PS    Z26, Z25
+	VPBROADCASTD 72(R13), Z26
+	VFMADD231PS  Z26, Z25, Z23
+	VCVTDQ2PS    Z28, Z25
+	VFMADD231PS  Z26, Z25, Z24
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+4224, R9, R10
+	LEAQ         (R8)(R10*1), R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VMOVUPS      2112(R10), Z27
+	VMOVUPS      2176(R10), Z28
+	IMUL3Q       $+2176, R9, R11
+	MOVQ         568(DI), R12
+	LEAQ         (R12)(R11*1), R11
+	VPBROADCASTD 1024(R11), Z29
+	VMULPS       Z29, Z25, Z25
+	VPBROADCASTD 1028(R11), Z30
+	VFMADD231PS  Z30, Z21, Z25
+	VMULPS       Z29, Z26, Z21
+	VFMADD231PS  Z30, Z22, Z21
+	VPBROADCASTD 2112(R11), Z22
+	VMULPS       Z22, Z27, Z26
+	VPBROADCASTD 2116(R11), Z27
+	VFMADD231PS  Z27, Z23, Z26
+	VMULPS       Z22, Z28, Z22
+	VFMADD231PS  Z27, Z24, Z22
+	VMOVUPS      Z25, (R10)
+	VMOVUPS      Z21, 64(R10)
+	VMOVUPS      Z26, 2112(R10)
+	VMOVUPS      Z22, 2176(R10)
+	ADDQ         $+1, R9
+	MOVQ         560(DI), R10
+	CMPQ         R9, R10
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, CX
+	CMPQ CX, DX
+	JLT  channel16
+
+channel16_end:
+	MOVQ 464(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 464(DI)
+	MOVQ 448(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vq8_0_avx512_32x4p1_channeltile2_columntile2: channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024
+TEXT ·attend_kq4_0_vq8_0_avx512_32x4p1_channeltile2_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1016(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1016(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 960(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 968(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
+	MOVQ         88(DI), DX
+	MOVQ         128(DI), SI
+	MOVQ         SI, 976(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 1088(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 984(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 992(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 1000(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), R8
+	MOVQ         R8, 1048(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 1144(DI)
+	MOVQ         1088(DI), R8
+	ADDQ         $+3, R8
+	SHRQ         $0x02, R8
+	MOVQ         R8, 1136(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 1032(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 512(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 1056(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1008(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z7
+	VMOVUPS      Z7, 576(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 704(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 768(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 832(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 896(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1072(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 640(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 448(DI)
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 1112(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z10
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1064(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         1032(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1024(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1040(DI)
+	MOVQ         1024(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    1040(DI), BX
+	MOVQ    968(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    960(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1080(DI)
+	MOVQ    1040(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    976(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1088(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, SI
+	MOVQ   1080(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VMOVSS X1, 2048(SI)
+	VMOVSS X2, 2052(SI)
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z2, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    1040(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1000(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1096(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    992(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 1120(DI)
+	MOVQ    1096(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1032(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 1104(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    1104(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1120(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVLQSX (CX), CX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    984(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    1104(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    1144(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, 1128(DI)
+	MOVQ    $+0, SI
+	MOVQ    1136(DI), R8
+	CMPQ    R8, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+8448, SI, R8
+	MOVQ   1048(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R9
+	CMPQ   DX, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R9, R10
+	LEAQ       (CX)(R10*1), R10
+	PREFETCHT0 1536(R10)
 	VCVTPH2PS  512(R10), Z20
 	VCVTPH2PS  544(R10), Z21
 	IMUL3Q     $+128, R9, R11
 	LEAQ       (R8)(R11*1), R11
 	MOVQ       $+0, R12
 
-half4:
+half7:
 	VPBROADCASTD R12, Z22
 	VCVTDQ2PS    Z22, Z22
 	VFMADD213PS  Z4, Z3, Z22
@@ -6330,10 +25462,10 @@ half4:
 	LEAQ         (R11)(R13*1), R13
 	MOVQ         $+0, R14
 
-depth5:
+depth8:
 	IMUL3Q       $+32, R14, R15
 	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
+	PREFETCHT0   1024(R15)
 	VPMOVZXBD    (R15), Z24
 	VPANDD       Z23, Z24, Z24
 	VPMOVZXBD    16(R15), Z25
@@ -6360,165 +25492,2434 @@ depth5:
 	VFMADD231PS  Z26, Z25, Z19
 	ADDQ         $+1, R14
 	CMPQ         R14, $+16
-	JLT          depth5
+	JLT          depth8
 	ADDQ         $+1, R12
 	CMPQ         R12, $+2
-	JLT          half4
+	JLT          half7
 	ADDQ         $+1, R9
-	CMPQ         R9, BX
-	JLT          part3
+	CMPQ         R9, DX
+	JLT          part6
 
-part3_end:
-	VMULPS       Z6, Z12, Z12
-	VMULPS       Z6, Z13, Z13
-	VMULPS       Z6, Z14, Z14
-	VMULPS       Z6, Z15, Z15
-	VMULPS       Z6, Z16, Z16
-	VMULPS       Z6, Z17, Z17
-	VMULPS       Z6, Z18, Z18
-	VMULPS       Z6, Z19, Z19
-	IMUL3Q       $+16, SI, R8
-	MOVQ         304(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD (R8), Z20
-	VPCMPGTD     Z8, Z20, K1
-	VBLENDMPS    Z7, Z12, K1, Z12
-	VPCMPGTD     Z11, Z20, K1
-	VBLENDMPS    Z7, Z13, K1, Z13
-	VPBROADCASTD 4(R8), Z21
-	VPCMPGTD     Z8, Z21, K1
-	VBLENDMPS    Z7, Z14, K1, Z14
-	VPCMPGTD     Z11, Z21, K1
-	VBLENDMPS    Z7, Z15, K1, Z15
-	VPBROADCASTD 8(R8), Z22
-	VPCMPGTD     Z8, Z22, K1
-	VBLENDMPS    Z7, Z16, K1, Z16
-	VPCMPGTD     Z11, Z22, K1
-	VBLENDMPS    Z7, Z17, K1, Z17
-	VPBROADCASTD 12(R8), Z23
-	VPCMPGTD     Z8, Z23, K1
-	VBLENDMPS    Z7, Z18, K1, Z18
-	VPCMPGTD     Z11, Z23, K1
-	VBLENDMPS    Z7, Z19, K1, Z19
-	VPCMPGTD     Z9, Z20, K1
-	VBLENDMPS    Z12, Z7, K1, Z12
-	VPCMPGTD     Z10, Z20, K1
-	VBLENDMPS    Z13, Z7, K1, Z13
-	VPCMPGTD     Z9, Z21, K1
-	VBLENDMPS    Z14, Z7, K1, Z14
-	VPCMPGTD     Z10, Z21, K1
-	VBLENDMPS    Z15, Z7, K1, Z15
-	VPCMPGTD     Z9, Z22, K1
-	VBLENDMPS    Z16, Z7, K1, Z16
-	VPCMPGTD     Z10, Z22, K1
-	VBLENDMPS    Z17, Z7, K1, Z17
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z18, Z7, K1, Z18
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z19, Z7, K1, Z19
-	IMUL3Q       $+4352, SI, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      Z12, (R8)
-	VMOVUPS      Z13, 64(R8)
-	VMOVUPS      Z14, 1088(R8)
-	VMOVUPS      Z15, 1152(R8)
-	VMOVUPS      Z16, 2176(R8)
-	VMOVUPS      Z17, 2240(R8)
-	VMOVUPS      Z18, 3264(R8)
-	VMOVUPS      Z19, 3328(R8)
-	ADDQ         $+1, SI
-	MOVQ         312(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
+part6_end:
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	IMUL3Q  $+4352, SI, R8
+	MOVQ    1128(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z14, 1088(R8)
+	VMOVUPS Z15, 1152(R8)
+	VMOVUPS Z16, 2176(R8)
+	VMOVUPS Z17, 2240(R8)
+	VMOVUPS Z18, 3264(R8)
+	VMOVUPS Z19, 3328(R8)
+	ADDQ    $+1, SI
+	MOVQ    1136(DI), R8
+	CMPQ    SI, R8
+	JLT     query5
 
-query2_end:
-	MOVQ 288(DI), CX
+query5_end:
+	MOVQ 1104(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 320(DI), DX
+	MOVQ CX, 1104(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         1096(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z12
+	VPADDD       256(DI), Z12, Z13
+	VPADDD       320(DI), Z12, Z12
+	MOVQ         1016(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+32, BX, SI
+	ADDQ         SI, CX
+	MOVQ         1096(DI), SI
+	IMUL3Q       $-32, SI, SI
+	MOVQ         1008(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+	MOVQ         1088(DI), R9
+	CMPQ         R9, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, R8, R9
+	MOVQ         1144(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	IMUL3Q       $+4, R8, R10
+	MOVQ         1056(DI), R11
+	LEAQ         (R11)(R10*1), R10
+	VPBROADCASTD (R10), Z14
+	MOVLQSX      (R10), R10
+	IMUL3Q       $-1, R10, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (SI)(R10*1), R10
+	MOVQ         R11, R12
+	CMPL         R11, R10
+	CMOVLLT      R10, R12
+	MOVLQSX      R12, R12
+	MOVQ         R12, R10
+	MOVL         $0x00000000, AX
+	CMPL         R12, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R10
+	MOVLQSX      R10, R10
+	MOVQ         $+1, R11
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, R11
+	MOVLQSX      R11, R11
+	IMULQ        BX, R11
+	MOVQ         $+0, R10
+	CMPQ         R11, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R10, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      (R12), Z15
+	VMOVUPS      64(R12), Z16
+	IMUL3Q       $+32, R10, R13
+	VPBROADCASTD R13, Z17
+	VPADDD       Z17, Z13, Z18
+	VPADDD       512(DI), Z18, Z19
+	VPADDD       Z17, Z12, Z17
+	VPADDD       512(DI), Z17, Z20
+	VPCMPGTD     Z20, Z14, K1
+	VBLENDMPS    Z1, Z16, K1, Z16
+	VPCMPGTD     Z19, Z14, K1
+	VBLENDMPS    Z16, Z1, K1, Z16
+	VPCMPGTD     Z17, Z14, K1
+	VBLENDMPS    Z1, Z15, K1, Z15
+	VPCMPGTD     Z18, Z14, K1
+	VBLENDMPS    Z15, Z1, K1, Z15
+	VMOVUPS      Z15, (R12)
+	VMOVUPS      Z16, 64(R12)
+	ADDQ         $+1, R10
+	CMPQ         R10, R11
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, R8
+	MOVQ 1088(DI), R9
+	CMPQ R8, R9
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 1088(DI), SI
+	CMPQ SI, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, SI
+	MOVQ    1144(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z12
+	VMOVAPS Z1, Z13
+	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS (R9), Z14
+	VMAXPS  Z12, Z14, Z12
+	VMOVUPS 64(R9), Z14
+	VMAXPS  Z13, Z14, Z13
+	ADDQ    $+1, R8
+	CMPQ    R8, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z6, Z12, Z14
+	VPANDD     Z6, Z13, Z15
+	VPXORD     Z6, Z12, Z16
+	VPCMPGTD   Z12, Z2, K1
+	VBLENDMPS  Z16, Z12, K1, Z12
+	VMOVUPS    576(DI), Z16
+	VPCMPGTD   Z14, Z16, K1
+	VBLENDMPS  Z12, Z6, K1, Z12
+	VPXORD     Z6, Z13, Z14
+	VPCMPGTD   Z13, Z2, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMOVUPS    576(DI), Z14
+	VPCMPGTD   Z15, Z14, K1
+	VBLENDMPS  Z13, Z6, K1, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0x4e, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VSHUFI32X4 $0xb1, Z12, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0x4e, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPSHUFD    $0xb1, Z12, Z13
+	VPMAXSD    Z13, Z12, Z12
+	VPXORD     Z6, Z12, Z13
+	VPCMPGTD   Z12, Z2, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPXORD     X13, X13, X13
+	VPXORD     X14, X14, X14
+	MOVQ       $+0, R8
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z15
+	VMOVUPS     64(R9), Z16
+	VSUBPS      Z12, Z15, Z15
+	VSUBPS      Z12, Z16, Z16
+	VADDPS      Z7, Z15, Z17
+	VADDPS      Z7, Z16, Z18
+	VSUBPS      Z7, Z17, Z19
+	VSUBPS      Z7, Z18, Z20
+	VSUBPS      Z19, Z15, Z19
+	VSUBPS      Z20, Z16, Z20
+	VMOVUPS     768(DI), Z21
+	VFMADD231PS 704(DI), Z19, Z21
+	VMOVUPS     768(DI), Z22
+	VFMADD231PS 704(DI), Z20, Z22
+	VFMADD213PS 832(DI), Z19, Z21
+	VFMADD213PS 832(DI), Z20, Z22
+	VFMADD213PS 896(DI), Z19, Z21
+	VFMADD213PS 896(DI), Z20, Z22
+	VFMADD213PS Z8, Z19, Z21
+	VFMADD213PS Z4, Z19, Z21
+	VFMADD213PS Z8, Z20, Z22
+	VFMADD213PS Z4, Z20, Z22
+	VPSLLD      $0x17, Z17, Z17
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z9, Z15, K1
+	VBLENDMPS   Z2, Z17, K1, Z15
+	VMULPS      Z15, Z21, Z15
+	VCMPPS      $0x11, Z9, Z16, K1
+	VBLENDMPS   Z2, Z18, K1, Z16
+	VMULPS      Z16, Z22, Z16
+	VMOVUPS     Z15, (R9)
+	VMOVUPS     Z16, 64(R9)
+	VADDPS      Z15, Z13, Z13
+	VADDPS      Z16, Z14, Z14
+	ADDQ        $+1, R8
+	CMPQ        R8, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0x4e, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VSHUFI32X4   $0xb1, Z13, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0x4e, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	VPSHUFD      $0xb1, Z13, Z14
+	VADDPS       Z14, Z13, Z13
+	IMUL3Q       $+2112, CX, R8
+	MOVQ         1080(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD 2048(R8), Z14
+	VMAXPS       Z12, Z14, Z15
+	VSUBPS       Z15, Z14, Z14
+	VADDPS       Z7, Z14, Z16
+	VSUBPS       Z7, Z16, Z17
+	VSUBPS       Z17, Z14, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  896(DI), Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z4, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z9, Z14, K1
+	VBLENDMPS    Z2, Z16, K1, Z14
+	VMULPS       Z14, Z18, Z14
+	VSUBPS       Z15, Z12, Z12
+	VADDPS       Z7, Z12, Z16
+	VSUBPS       Z7, Z16, Z17
+	VSUBPS       Z17, Z12, Z17
+	VMOVUPS      768(DI), Z18
+	VFMADD231PS  704(DI), Z17, Z18
+	VFMADD213PS  832(DI), Z17, Z18
+	VFMADD213PS  896(DI), Z17, Z18
+	VFMADD213PS  Z8, Z17, Z18
+	VFMADD213PS  Z4, Z17, Z18
+	VPSLLD       $0x17, Z16, Z16
+	VCMPPS       $0x11, Z9, Z12, K1
+	VBLENDMPS    Z2, Z16, K1, Z12
+	VMULPS       Z12, Z18, Z12
+	VMOVSS       X15, 2048(R8)
+	VPBROADCASTD 2052(R8), Z15
+	VMULPS       Z14, Z15, Z15
+	VFMADD231PS  Z12, Z13, Z15
+	VMOVSS       X15, 2052(R8)
+	VMOVSS       X14, 1024(SI)
+	VMOVSS       X12, 1028(SI)
+	ADDQ         $+1, CX
+	MOVQ         1088(DI), SI
+	CMPQ         CX, SI
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	CMPQ BX, $+1
+	JLT  run14_end
+
+run14:
+	IMUL3Q     $+4, CX, SI
+	MOVQ       1120(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       1072(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
+	IMUL3Q     $+128, CX, R8
+	MOVQ       1144(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z12
+	VMOVUPS    1088(SI), Z13
+	IMUL3Q     $+1920, CX, SI
+	MOVQ       1112(DI), R9
+	LEAQ       (R9)(SI*1), SI
+	MOVQ       $+0, R9
+	MOVQ       1088(DI), R10
+	CMPQ       R10, $+1
+	JLT        rounding15_end
+
+rounding15:
+	IMUL3Q      $+1088, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMULPS      (R10), Z12, Z14
+	VMULPS      64(R10), Z13, Z15
+	VPANDD      Z6, Z14, Z14
+	VPANDD      Z6, Z15, Z15
+	VPMAXSD     640(DI), Z14, Z14
+	VPMAXSD     640(DI), Z15, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0x4e, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0x4e, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VPSHUFD     $0xb1, Z14, Z15
+	VPMAXSD     Z15, Z14, Z14
+	VMOVUPS     384(DI), Z15
+	VDIVPS      Z14, Z15, Z15
+	VMULPS      448(DI), Z14, Z14
+	IMUL3Q      $+40, R9, R11
+	LEAQ        (SI)(R11*1), R11
+	VMOVSS      X14, 32(R11)
+	VMULPS      (R10), Z12, Z14
+	VMULPS      64(R10), Z13, Z16
+	VFMADD213PS Z10, Z15, Z14
+	VFMADD213PS Z10, Z15, Z16
+	VMAXPS      Z10, Z14, Z14
+	VMAXPS      Z10, Z16, Z15
+	VPMOVDB     Z14, (R11)
+	VPMOVDB     Z15, 16(R11)
+	ADDQ        $+1, R9
+	MOVQ        1088(DI), R10
+	CMPQ        R9, R10
+	JLT         rounding15
+
+rounding15_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  run14
+
+run14_end:
+	MOVQ $+0, CX
+	CMPQ DX, $+1
+	JLT  channel16_end
+
+channel16:
+	MOVQ   CX, SI
+	MOVQ   1064(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	MOVQ   1072(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+128, CX, R8
+	MOVQ   1080(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	MOVQ   1136(DI), R10
+	CMPQ   R10, $+1
+	JLT    query17_end
+
+query17:
+	IMUL3Q $+160, R9, R10
+	MOVQ   1112(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    past18_end
+
+past18:
+	IMUL3Q       $+4, R11, R12
+	MOVQ         1120(DI), R13
+	LEAQ         (R13)(R12*1), R12
+	MOVLQSX      (R12), R12
+	IMUL3Q       $+1152, R12, R12
+	LEAQ         (SI)(R12*1), R12
+	PREFETCHT0   1024(R12)
+	PREFETCHT0   1088(R12)
+	IMUL3Q       $+1920, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z20
+	VMOVUPS      (R12), Z21
+	VPMADDUBSW   Z21, Z20, Z22
+	VMOVUPS      64(R12), Z23
+	VPMADDUBSW   Z23, Z20, Z20
+	VPBROADCASTD 40(R13), Z24
+	VPMADDUBSW   Z21, Z24, Z25
+	VPMADDUBSW   Z23, Z24, Z24
+	VPBROADCASTD 80(R13), Z26
+	VPMADDUBSW   Z21, Z26, Z27
+	VPMADDUBSW   Z23, Z26, Z26
+	VPBROADCASTD 120(R13), Z28
+	VPMADDUBSW   Z21, Z28, Z21
+	VPMADDUBSW   Z23, Z28, Z23
+	VPMADDWD     Z11, Z22, Z22
+	VPMADDWD     Z11, Z20, Z20
+	VPMADDWD     Z11, Z25, Z25
+	VPMADDWD     Z11, Z24, Z24
+	VPMADDWD     Z11, Z27, Z27
+	VPMADDWD     Z11, Z26, Z26
+	VPMADDWD     Z11, Z21, Z21
+	VPMADDWD     Z11, Z23, Z23
+	PREFETCHT0   1152(R12)
+	PREFETCHT0   1216(R12)
+	VPBROADCASTD 4(R13), Z28
+	VMOVUPS      128(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      192(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 44(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 84(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 124(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1280(R12)
+	PREFETCHT0   1344(R12)
+	VPBROADCASTD 8(R13), Z28
+	VMOVUPS      256(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      320(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 48(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 88(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 128(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1408(R12)
+	PREFETCHT0   1472(R12)
+	VPBROADCASTD 12(R13), Z28
+	VMOVUPS      384(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      448(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 52(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 92(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 132(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1536(R12)
+	PREFETCHT0   1600(R12)
+	VPBROADCASTD 16(R13), Z28
+	VMOVUPS      512(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      576(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 56(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 96(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 136(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1664(R12)
+	PREFETCHT0   1728(R12)
+	VPBROADCASTD 20(R13), Z28
+	VMOVUPS      640(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      704(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 60(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 100(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 140(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1792(R12)
+	PREFETCHT0   1856(R12)
+	VPBROADCASTD 24(R13), Z28
+	VMOVUPS      768(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      832(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 64(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 104(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 144(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	PREFETCHT0   1920(R12)
+	PREFETCHT0   1984(R12)
+	VPBROADCASTD 28(R13), Z28
+	VMOVUPS      896(R12), Z29
+	VPMADDUBSW   Z29, Z28, Z30
+	VPMADDWD     Z11, Z30, Z30
+	VPADDD       Z30, Z22, Z22
+	VMOVUPS      960(R12), Z30
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z20, Z20
+	VPBROADCASTD 68(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z25, Z25
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z24, Z24
+	VPBROADCASTD 108(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z31
+	VPMADDWD     Z11, Z31, Z31
+	VPADDD       Z31, Z27, Z27
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z26, Z26
+	VPBROADCASTD 148(R13), Z28
+	VPMADDUBSW   Z29, Z28, Z29
+	VPMADDWD     Z11, Z29, Z29
+	VPADDD       Z29, Z21, Z21
+	VPMADDUBSW   Z30, Z28, Z28
+	VPMADDWD     Z11, Z28, Z28
+	VPADDD       Z28, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VPBROADCASTD 32(R13), Z28
+	VFMADD231PS  Z28, Z22, Z12
+	VCVTDQ2PS    Z20, Z20
+	VFMADD231PS  Z28, Z20, Z13
+	VCVTDQ2PS    Z25, Z20
+	VPBROADCASTD 72(R13), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VCVTDQ2PS    Z24, Z20
+	VFMADD231PS  Z22, Z20, Z15
+	VCVTDQ2PS    Z27, Z20
+	VPBROADCASTD 112(R13), Z22
+	VFMADD231PS  Z22, Z20, Z16
+	VCVTDQ2PS    Z26, Z20
+	VFMADD231PS  Z22, Z20, Z17
+	VCVTDQ2PS    Z21, Z20
+	VPBROADCASTD 152(R13), Z21
+	VFMADD231PS  Z21, Z20, Z18
+	VCVTDQ2PS    Z23, Z20
+	VFMADD231PS  Z21, Z20, Z19
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          past18
+
+past18_end:
+	IMUL3Q       $+8448, R9, R10
+	LEAQ         (R8)(R10*1), R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      2112(R10), Z22
+	VMOVUPS      2176(R10), Z23
+	VMOVUPS      4224(R10), Z24
+	VMOVUPS      4288(R10), Z25
+	VMOVUPS      6336(R10), Z26
+	VMOVUPS      6400(R10), Z27
+	IMUL3Q       $+4352, R9, R11
+	MOVQ         1144(DI), R12
+	LEAQ         (R12)(R11*1), R11
+	VPBROADCASTD 1024(R11), Z28
+	VMULPS       Z28, Z20, Z20
+	VPBROADCASTD 1028(R11), Z29
+	VFMADD231PS  Z29, Z12, Z20
+	VMULPS       Z28, Z21, Z12
+	VFMADD231PS  Z29, Z13, Z12
+	VPBROADCASTD 2112(R11), Z13
+	VMULPS       Z13, Z22, Z21
+	VPBROADCASTD 2116(R11), Z22
+	VFMADD231PS  Z22, Z14, Z21
+	VMULPS       Z13, Z23, Z13
+	VFMADD231PS  Z22, Z15, Z13
+	VPBROADCASTD 3200(R11), Z14
+	VMULPS       Z14, Z24, Z15
+	VPBROADCASTD 3204(R11), Z22
+	VFMADD231PS  Z22, Z16, Z15
+	VMULPS       Z14, Z25, Z14
+	VFMADD231PS  Z22, Z17, Z14
+	VPBROADCASTD 4288(R11), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 4292(R11), Z22
+	VFMADD231PS  Z22, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z22, Z19, Z16
+	VMOVUPS      Z20, (R10)
+	VMOVUPS      Z12, 64(R10)
+	VMOVUPS      Z21, 2112(R10)
+	VMOVUPS      Z13, 2176(R10)
+	VMOVUPS      Z15, 4224(R10)
+	VMOVUPS      Z14, 4288(R10)
+	VMOVUPS      Z17, 6336(R10)
+	VMOVUPS      Z16, 6400(R10)
+	ADDQ         $+1, R9
+	MOVQ         1136(DI), R10
+	CMPQ         R9, R10
+	JLT          query17
+
+query17_end:
+	ADDQ $+1, CX
 	CMPQ CX, DX
-	JLT  page1
+	JLT  channel16
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+channel16_end:
+	MOVQ 1040(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1040(DI)
+	MOVQ 1024(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_kq4_0_vq8_0_avx512_16x12: channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)
+TEXT ·attend_kq4_0_vq8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
 	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1336(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1336(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 1280(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 1288(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1024(DI)
+	VPXORD       X1, X1, X1
+	VMOVUPS      Z1, 1216(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 1504(DI)
+	IMUL3Q       $+2, DX, DX
+	MOVQ         DX, 1448(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 1296(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1400(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), DX
+	MOVQ         DX, 1304(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 1312(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 1320(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         (DI), SI
+	MOVQ         SI, 1424(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 1464(DI)
+	MOVQ         1400(DI), SI
+	ADDQ         $+11, SI
+	MOVQ         $+2863311531, R8
+	IMULQ        SI, R8
+	MOVQ         R8, SI
+	SHRQ         $0x23, SI
+	MOVQ         SI, 1472(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 1352(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 1368(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1328(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 1152(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 512(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 1088(DI)
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 640(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 704(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 768(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 832(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 896(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 960(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1384(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 576(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 384(DI)
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 448(DI)
+	LEAQ         8192(DI), BX
+	MOVQ         BX, 1432(DI)
 	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax6_end
+	VPBROADCASTD AX, Z4
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1376(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         1352(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1344(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1360(DI)
+	MOVQ         1344(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
 
-softmax6:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
+segment1:
+	MOVQ    1360(DI), BX
+	MOVQ    1288(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1280(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1392(DI)
+	MOVQ    1360(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    1296(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1400(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q  $+2112, CX, DX
+	MOVQ    1392(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z7, Z21
-	VMOVAPS Z7, Z22
+	VMOVUPS 1024(DI), Z6
+	VMOVSS  X6, 2048(DX)
+	VMOVUPS 1216(DI), Z6
+	VMOVSS  X6, 2052(DX)
 	MOVQ    $+0, SI
-	MOVQ    320(DI), R8
+	MOVQ    1448(DI), R8
 	CMPQ    R8, $+1
-	JLT     chunk7_end
+	JLT     channel3_end
 
-chunk7:
+channel3:
+	IMUL3Q  $+64, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1216(DI), Z6
+	VMOVUPS Z6, (R8)
+	ADDQ    $+1, SI
+	MOVQ    1448(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    1360(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1320(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1408(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1312(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 1440(DI)
+	MOVQ    1408(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1352(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 1488(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1416(DI)
+	MOVQ    1488(DI), BX
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    1416(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1440(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	MOVQ    1504(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+576, BX, BX
+	MOVQ    1304(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1480(DI)
+	MOVQ    1416(DI), BX
+	IMUL3Q  $+128, BX, BX
+	MOVQ    1464(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1456(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1496(DI)
+
+key5:
+	MOVQ   1496(DI), BX
+	IMUL3Q $+16, BX, BX
+	MOVQ   1480(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   1496(DI), CX
+	IMUL3Q $+32, CX, CX
+	MOVQ   1480(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   1496(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   1456(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   1472(DI), R8
+	CMPQ   R8, $+1
+	JLT    query6_end
+
+query6:
+	IMUL3Q $+25344, SI, R8
+	MOVQ   1424(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R9
+	MOVQ   1504(DI), R10
+	CMPQ   R10, $+1
+	JLT    part7_end
+
+part7:
+	IMUL3Q    $+576, R9, R10
+	LEAQ      (BX)(R10*1), R11
+	LEAQ      (CX)(R10*1), R10
+	VCVTPH2PS 512(R10), Z18
+	IMUL3Q    $+128, R9, R10
+	LEAQ      (R8)(R10*1), R10
+	MOVQ      $+0, R12
+
+half8:
+	VPBROADCASTD R12, Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z2, Z1, Z19
+	IMUL3Q       $+225, R12, R13
+	ADDQ         $+15, R13
+	VPBROADCASTD R13, Z20
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	MOVQ         $+0, R14
+
+depth9:
+	IMUL3Q           $+32, R14, R15
+	LEAQ             (R11)(R15*1), R15
+	VPMOVZXBD        (R15), Z21
+	VPANDD           Z20, Z21, Z21
+	VCVTDQ2PS        Z21, Z21
+	VFMADD213PS      Z3, Z19, Z21
+	VMULPS           Z18, Z21, Z21
+	IMUL3Q           $+4, R14, R15
+	LEAQ             (R13)(R15*1), R15
+	VFMADD231PS.BCST (R15), Z21, Z6
+	VFMADD231PS.BCST 2112(R15), Z21, Z7
+	VFMADD231PS.BCST 4224(R15), Z21, Z8
+	VFMADD231PS.BCST 6336(R15), Z21, Z9
+	VFMADD231PS.BCST 8448(R15), Z21, Z10
+	VFMADD231PS.BCST 10560(R15), Z21, Z11
+	VFMADD231PS.BCST 12672(R15), Z21, Z12
+	VFMADD231PS.BCST 14784(R15), Z21, Z13
+	VFMADD231PS.BCST 16896(R15), Z21, Z14
+	VFMADD231PS.BCST 19008(R15), Z21, Z15
+	VFMADD231PS.BCST 21120(R15), Z21, Z16
+	VFMADD231PS.BCST 23232(R15), Z21, Z17
+	ADDQ             $+1, R14
+	CMPQ             R14, $+16
+	JLT              depth9
+	ADDQ             $+1, R12
+	CMPQ             R12, $+2
+	JLT              half8
+	ADDQ             $+1, R9
+	MOVQ             1504(DI), R10
+	CMPQ             R9, R10
+	JLT              part7
+
+part7_end:
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	IMUL3Q  $+13056, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 1088(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 3264(R8)
+	VMOVUPS Z10, 4352(R8)
+	VMOVUPS Z11, 5440(R8)
+	VMOVUPS Z12, 6528(R8)
+	VMOVUPS Z13, 7616(R8)
+	VMOVUPS Z14, 8704(R8)
+	VMOVUPS Z15, 9792(R8)
+	VMOVUPS Z16, 10880(R8)
+	VMOVUPS Z17, 11968(R8)
+	ADDQ    $+1, SI
+	MOVQ    1472(DI), R8
+	CMPQ    SI, R8
+	JLT     query6
+
+query6_end:
+	MOVQ 1496(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1496(DI)
+	CMPQ BX, $+2
+	JLT  key5
+	MOVQ 1416(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1416(DI)
+	MOVQ 1488(DI), CX
+	CMPQ BX, CX
+	JLT  page4
+
+page4_end:
+	MOVQ         1408(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z6
+	VPADDD       256(DI), Z6, Z7
+	VPADDD       320(DI), Z6, Z6
+	MOVQ         1336(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         1488(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         1408(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         1328(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         $+0, DX
+	MOVQ         1400(DI), SI
+	CMPQ         SI, $+1
+	JLT          edge10_end
+
+edge10:
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         1464(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+4, DX, R8
+	MOVQ         1368(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD (R8), Z8
+	MOVLQSX      (R8), R8
+	IMUL3Q       $-1, R8, R9
+	LEAQ         (BX)(R9*1), R9
+	LEAQ         (CX)(R8*1), R8
+	MOVQ         R9, R10
+	CMPL         R9, R8
+	CMOVLLT      R8, R10
+	MOVLQSX      R10, R10
+	MOVQ         R10, R8
+	MOVL         $0x00000000, AX
+	CMPL         R10, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R8
+	MOVLQSX      R8, R8
+	MOVQ         $+1, R9
+	MOVL         $0x00000001, AX
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
+	MOVLQSX      R9, R9
+	MOVQ         1488(DI), R8
+	IMULQ        R8, R9
+	IMUL3Q       $+2, R9, R8
+	MOVQ         $+0, R9
+	CMPQ         R8, $+1
+	JLT          key11_end
+
+key11:
+	IMUL3Q       $+64, R9, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z9
+	IMUL3Q       $+16, R9, R11
+	VPBROADCASTD R11, Z10
+	VPADDD       Z10, Z7, Z11
+	VPADDD       Z10, Z6, Z10
+	VMOVUPS      1024(DI), Z12
+	VPCMPGTD     Z10, Z8, K1
+	VBLENDMPS    Z12, Z9, K1, Z9
+	VMOVUPS      1024(DI), Z10
+	VPCMPGTD     Z11, Z8, K1
+	VBLENDMPS    Z9, Z10, K1, Z9
+	VMOVUPS      Z9, (R10)
+	ADDQ         $+1, R9
+	CMPQ         R9, R8
+	JLT          key11
+
+key11_end:
+	ADDQ $+1, DX
+	MOVQ 1400(DI), SI
+	CMPQ DX, SI
+	JLT  edge10
+
+edge10_end:
+	MOVQ $+0, BX
+	MOVQ 1400(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax12_end
+
+softmax12:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    1464(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1024(DI), Z6
+	VMOVUPS 1024(DI), Z7
+	MOVQ    $+0, DX
+	MOVQ    1488(DI), SI
+	CMPQ    SI, $+1
+	JLT     chunk13_end
+
+chunk13:
+	IMUL3Q  $+128, DX, SI
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS (SI), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 64(SI), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $+1, DX
+	MOVQ    1488(DI), SI
+	CMPQ    DX, SI
+	JLT     chunk13
+
+chunk13_end:
+	VPANDD     1152(DI), Z6, Z8
+	VPANDD     1152(DI), Z7, Z9
+	VPXORD     1152(DI), Z6, Z10
+	VMOVUPS    1216(DI), Z11
+	VPCMPGTD   Z6, Z11, K1
+	VBLENDMPS  Z10, Z6, K1, Z6
+	VMOVUPS    512(DI), Z10
+	VMOVUPS    1152(DI), Z11
+	VPCMPGTD   Z8, Z10, K1
+	VBLENDMPS  Z6, Z11, K1, Z6
+	VPXORD     1152(DI), Z7, Z8
+	VMOVUPS    1216(DI), Z10
+	VPCMPGTD   Z7, Z10, K1
+	VBLENDMPS  Z8, Z7, K1, Z7
+	VMOVUPS    512(DI), Z8
+	VMOVUPS    1152(DI), Z10
+	VPCMPGTD   Z9, Z8, K1
+	VBLENDMPS  Z7, Z10, K1, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPXORD     1152(DI), Z6, Z7
+	VMOVUPS    1216(DI), Z8
+	VPCMPGTD   Z6, Z8, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VPXORD     X7, X7, X7
+	VPXORD     X8, X8, X8
+	MOVQ       $+0, DX
+	MOVQ       1488(DI), SI
+	CMPQ       SI, $+1
+	JLT        chunk14_end
+
+chunk14:
+	IMUL3Q      $+128, DX, SI
+	LEAQ        (CX)(SI*1), SI
+	VMOVUPS     (SI), Z9
+	VMOVUPS     64(SI), Z10
+	VSUBPS      Z6, Z9, Z9
+	VSUBPS      Z6, Z10, Z10
+	VADDPS      1088(DI), Z9, Z11
+	VADDPS      1088(DI), Z10, Z12
+	VSUBPS      1088(DI), Z11, Z13
+	VSUBPS      1088(DI), Z12, Z14
+	VSUBPS      Z13, Z9, Z13
+	VSUBPS      Z14, Z10, Z14
+	VMOVUPS     704(DI), Z15
+	VFMADD231PS 640(DI), Z13, Z15
+	VMOVUPS     704(DI), Z16
+	VFMADD231PS 640(DI), Z14, Z16
+	VFMADD213PS 768(DI), Z13, Z15
+	VFMADD213PS 768(DI), Z14, Z16
+	VFMADD213PS 832(DI), Z13, Z15
+	VFMADD213PS 832(DI), Z14, Z16
+	VFMADD213PS 896(DI), Z13, Z15
+	VFMADD213PS Z2, Z13, Z15
+	VFMADD213PS 896(DI), Z14, Z16
+	VFMADD213PS Z2, Z14, Z16
+	VPSLLD      $0x17, Z11, Z11
+	VPSLLD      $0x17, Z12, Z12
+	VMOVUPS     960(DI), Z13
+	VMOVUPS     1216(DI), Z14
+	VCMPPS      $0x11, Z13, Z9, K1
+	VBLENDMPS   Z14, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     960(DI), Z11
+	VMOVUPS     1216(DI), Z13
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z13, Z12, K1, Z10
+	VMULPS      Z10, Z16, Z10
+	VMOVUPS     Z9, (SI)
+	VMOVUPS     Z10, 64(SI)
+	VADDPS      Z9, Z7, Z7
+	VADDPS      Z10, Z8, Z8
+	ADDQ        $+1, DX
+	MOVQ        1488(DI), SI
+	CMPQ        DX, SI
+	JLT         chunk14
+
+chunk14_end:
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0x4e, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0xb1, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0x4e, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	IMUL3Q       $+2112, BX, DX
+	MOVQ         1392(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD 2048(DX), Z8
+	VMAXPS       Z6, Z8, Z9
+	VSUBPS       Z9, Z8, Z8
+	VADDPS       1088(DI), Z8, Z10
+	VSUBPS       1088(DI), Z10, Z11
+	VSUBPS       Z11, Z8, Z11
+	VMOVUPS      704(DI), Z12
+	VFMADD231PS  640(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  832(DI), Z11, Z12
+	VFMADD213PS  896(DI), Z11, Z12
+	VFMADD213PS  Z2, Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      960(DI), Z11
+	VMOVUPS      1216(DI), Z13
+	VCMPPS       $0x11, Z11, Z8, K1
+	VBLENDMPS    Z13, Z10, K1, Z8
+	VMULPS       Z8, Z12, Z8
+	VSUBPS       Z9, Z6, Z6
+	VADDPS       1088(DI), Z6, Z10
+	VSUBPS       1088(DI), Z10, Z11
+	VSUBPS       Z11, Z6, Z11
+	VMOVUPS      704(DI), Z12
+	VFMADD231PS  640(DI), Z11, Z12
+	VFMADD213PS  768(DI), Z11, Z12
+	VFMADD213PS  832(DI), Z11, Z12
+	VFMADD213PS  896(DI), Z11, Z12
+	VFMADD213PS  Z2, Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      960(DI), Z11
+	VMOVUPS      1216(DI), Z13
+	VCMPPS       $0x11, Z11, Z6, K1
+	VBLENDMPS    Z13, Z10, K1, Z6
+	VMULPS       Z6, Z12, Z6
+	VMOVSS       X9, 2048(DX)
+	VPBROADCASTD 2052(DX), Z9
+	VMULPS       Z8, Z9, Z9
+	VFMADD231PS  Z6, Z7, Z9
+	VMOVSS       X9, 2052(DX)
+	VMOVSS       X8, 1024(CX)
+	VMOVSS       X6, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         1400(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax12
+
+softmax12_end:
+	MOVQ $+0, BX
+	MOVQ 1488(DI), CX
+	CMPQ CX, $+1
+	JLT  run15_end
+
+run15:
+	IMUL3Q  $+128, BX, CX
+	MOVQ    1464(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	IMUL3Q  $+4, BX, DX
+	MOVQ    1440(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	IMUL3Q  $+1152, DX, DX
+	MOVQ    1384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1024(DX), Z6
+	VMOVUPS 1088(DX), Z7
+	IMUL3Q  $+1920, BX, SI
+	MOVQ    1432(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
+	MOVQ    1400(DI), R9
+	CMPQ    R9, $+1
+	JLT     rounding16_end
+
+rounding16:
+	IMUL3Q     $+1088, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	VMULPS     (R9), Z6, Z8
+	VMULPS     64(R9), Z7, Z9
+	VPANDD     1152(DI), Z8, Z8
+	VPANDD     1152(DI), Z9, Z9
+	VPMAXSD    576(DI), Z8, Z8
+	VPMAXSD    576(DI), Z9, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z9
+	VPMAXSD    Z9, Z8, Z8
+	VMOVUPS    384(DI), Z9
+	VDIVPS     Z8, Z9, Z9
+	VMULPS     448(DI), Z8, Z8
+	IMUL3Q     $+40, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	VMOVSS     X8, 32(R10)
+	MOVQ       $+0, R11
+
+column17:
+	IMUL3Q      $+64, R11, R12
+	LEAQ        (R9)(R12*1), R13
+	LEAQ        (DX)(R12*1), R12
+	VMOVUPS     1024(R12), Z8
+	VMULPS      (R13), Z8, Z8
+	VFMADD213PS Z4, Z9, Z8
+	VMAXPS      Z4, Z8, Z8
+	IMUL3Q      $+16, R11, R12
+	LEAQ        (R10)(R12*1), R12
+	VPMOVDB     Z8, (R12)
+	ADDQ        $+1, R11
+	CMPQ        R11, $+2
+	JLT         column17
+	ADDQ        $+1, R8
+	MOVQ        1400(DI), R9
+	CMPQ        R8, R9
+	JLT         rounding16
+
+rounding16_end:
+	ADDQ $+1, BX
+	MOVQ 1488(DI), CX
+	CMPQ BX, CX
+	JLT  run15
+
+run15_end:
+	MOVQ $+0, BX
+	MOVQ 1448(DI), CX
+	CMPQ CX, $+1
+	JLT  channel18_end
+
+channel18:
+	MOVQ   BX, CX
+	SHRQ   $0x01, CX
+	MOVQ   1376(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+1152, CX, CX
+	MOVQ   1384(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   BX, DX
+	ANDQ   $+1, DX
+	IMUL3Q $+64, DX, DX
+	ADDQ   DX, CX
+	IMUL3Q $+64, BX, DX
+	MOVQ   1392(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   1472(DI), R8
+	CMPQ   R8, $+1
+	JLT    query19_end
+
+query19:
+	IMUL3Q $+480, SI, R8
+	MOVQ   1432(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R9
+	MOVQ   1488(DI), R10
+	CMPQ   R10, $+1
+	JLT    past20_end
+
+past20:
+	IMUL3Q           $+1920, R9, R10
+	LEAQ             (R8)(R10*1), R10
+	VPBROADCASTD     (R10), Z18
+	IMUL3Q           $+4, R9, R11
+	MOVQ             1440(DI), R12
+	LEAQ             (R12)(R11*1), R11
+	MOVLQSX          (R11), R11
+	IMUL3Q           $+1152, R11, R11
+	LEAQ             (CX)(R11*1), R11
+	VMOVUPS          (R11), Z19
+	VPMADDUBSW       Z19, Z18, Z18
+	VPBROADCASTD     40(R10), Z20
+	VPMADDUBSW       Z19, Z20, Z20
+	VPBROADCASTD     80(R10), Z21
+	VPMADDUBSW       Z19, Z21, Z21
+	VPBROADCASTD     120(R10), Z22
+	VPMADDUBSW       Z19, Z22, Z22
+	VPBROADCASTD     160(R10), Z23
+	VPMADDUBSW       Z19, Z23, Z23
+	VPBROADCASTD     200(R10), Z24
+	VPMADDUBSW       Z19, Z24, Z24
+	VPBROADCASTD     240(R10), Z25
+	VPMADDUBSW       Z19, Z25, Z25
+	VPBROADCASTD     280(R10), Z26
+	VPMADDUBSW       Z19, Z26, Z26
+	VPBROADCASTD     320(R10), Z27
+	VPMADDUBSW       Z19, Z27, Z27
+	VPBROADCASTD     360(R10), Z28
+	VPMADDUBSW       Z19, Z28, Z28
+	VPBROADCASTD     400(R10), Z29
+	VPMADDUBSW       Z19, Z29, Z29
+	VPBROADCASTD     440(R10), Z30
+	VPMADDUBSW       Z19, Z30, Z19
+	VPMADDWD         Z5, Z18, Z18
+	VPMADDWD         Z5, Z20, Z20
+	VPMADDWD         Z5, Z21, Z21
+	VPMADDWD         Z5, Z22, Z22
+	VPMADDWD         Z5, Z23, Z23
+	VPMADDWD         Z5, Z24, Z24
+	VPMADDWD         Z5, Z25, Z25
+	VPMADDWD         Z5, Z26, Z26
+	VPMADDWD         Z5, Z27, Z27
+	VPMADDWD         Z5, Z28, Z28
+	VPMADDWD         Z5, Z29, Z29
+	VPMADDWD         Z5, Z19, Z19
+	VPBROADCASTD     4(R10), Z30
+	VMOVUPS          128(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     44(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     84(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     124(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     164(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     204(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     244(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     284(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     324(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     364(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     404(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     444(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     8(R10), Z30
+	VMOVUPS          256(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     48(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     88(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     128(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     168(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     208(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     248(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     288(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     328(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     368(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     408(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     448(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     12(R10), Z30
+	VMOVUPS          384(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     52(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     92(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     132(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     172(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     212(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     252(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     292(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     332(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     372(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     412(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     452(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     16(R10), Z30
+	VMOVUPS          512(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     56(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     96(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     136(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     176(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     216(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     256(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     296(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     336(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     376(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     416(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     456(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     20(R10), Z30
+	VMOVUPS          640(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     60(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     100(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     140(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     180(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     220(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     260(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     300(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     340(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     380(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     420(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     460(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     24(R10), Z30
+	VMOVUPS          768(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     64(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     104(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     144(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     184(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     224(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     264(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     304(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     344(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     384(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     424(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     464(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VPBROADCASTD     28(R10), Z30
+	VMOVUPS          896(R11), Z31
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z18, Z18
+	VPBROADCASTD     68(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z20, Z20
+	VPBROADCASTD     108(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z21, Z21
+	VPBROADCASTD     148(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z22, Z22
+	VPBROADCASTD     188(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z23, Z23
+	VPBROADCASTD     228(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z24, Z24
+	VPBROADCASTD     268(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z25, Z25
+	VPBROADCASTD     308(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z26, Z26
+	VPBROADCASTD     348(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z27, Z27
+	VPBROADCASTD     388(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z28, Z28
+	VPBROADCASTD     428(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z29, Z29
+	VPBROADCASTD     468(R10), Z30
+	VPMADDUBSW       Z31, Z30, Z30
+	VPMADDWD         Z5, Z30, Z30
+	VPADDD           Z30, Z19, Z19
+	VCVTDQ2PS        Z18, Z18
+	VFMADD231PS.BCST 32(R10), Z18, Z6
+	VCVTDQ2PS        Z20, Z18
+	VFMADD231PS.BCST 72(R10), Z18, Z7
+	VCVTDQ2PS        Z21, Z18
+	VFMADD231PS.BCST 112(R10), Z18, Z8
+	VCVTDQ2PS        Z22, Z18
+	VFMADD231PS.BCST 152(R10), Z18, Z9
+	VCVTDQ2PS        Z23, Z18
+	VFMADD231PS.BCST 192(R10), Z18, Z10
+	VCVTDQ2PS        Z24, Z18
+	VFMADD231PS.BCST 232(R10), Z18, Z11
+	VCVTDQ2PS        Z25, Z18
+	VFMADD231PS.BCST 272(R10), Z18, Z12
+	VCVTDQ2PS        Z26, Z18
+	VFMADD231PS.BCST 312(R10), Z18, Z13
+	VCVTDQ2PS        Z27, Z18
+	VFMADD231PS.BCST 352(R10), Z18, Z14
+	VCVTDQ2PS        Z28, Z18
+	VFMADD231PS.BCST 392(R10), Z18, Z15
+	VCVTDQ2PS        Z29, Z18
+	VFMADD231PS.BCST 432(R10), Z18, Z16
+	VCVTDQ2PS        Z19, Z18
+	VFMADD231PS.BCST 472(R10), Z18, Z17
+	ADDQ             $+1, R9
+	MOVQ             1488(DI), R10
+	CMPQ             R9, R10
+	JLT              past20
+
+past20_end:
+	IMUL3Q           $+25344, SI, R8
+	LEAQ             (DX)(R8*1), R8
+	VMOVUPS          (R8), Z18
+	VMOVUPS          2112(R8), Z19
+	VMOVUPS          4224(R8), Z20
+	VMOVUPS          6336(R8), Z21
+	VMOVUPS          8448(R8), Z22
+	VMOVUPS          10560(R8), Z23
+	VMOVUPS          12672(R8), Z24
+	VMOVUPS          14784(R8), Z25
+	VMOVUPS          16896(R8), Z26
+	VMOVUPS          19008(R8), Z27
+	VMOVUPS          21120(R8), Z28
+	VMOVUPS          23232(R8), Z29
+	IMUL3Q           $+13056, SI, R9
+	MOVQ             1464(DI), R10
+	LEAQ             (R10)(R9*1), R9
+	VMULPS.BCST      1024(R9), Z18, Z18
+	VFMADD231PS.BCST 1028(R9), Z6, Z18
+	VMULPS.BCST      2112(R9), Z19, Z6
+	VFMADD231PS.BCST 2116(R9), Z7, Z6
+	VMULPS.BCST      3200(R9), Z20, Z7
+	VFMADD231PS.BCST 3204(R9), Z8, Z7
+	VMULPS.BCST      4288(R9), Z21, Z8
+	VFMADD231PS.BCST 4292(R9), Z9, Z8
+	VMULPS.BCST      5376(R9), Z22, Z9
+	VFMADD231PS.BCST 5380(R9), Z10, Z9
+	VMULPS.BCST      6464(R9), Z23, Z10
+	VFMADD231PS.BCST 6468(R9), Z11, Z10
+	VMULPS.BCST      7552(R9), Z24, Z11
+	VFMADD231PS.BCST 7556(R9), Z12, Z11
+	VMULPS.BCST      8640(R9), Z25, Z12
+	VFMADD231PS.BCST 8644(R9), Z13, Z12
+	VMULPS.BCST      9728(R9), Z26, Z13
+	VFMADD231PS.BCST 9732(R9), Z14, Z13
+	VMULPS.BCST      10816(R9), Z27, Z14
+	VFMADD231PS.BCST 10820(R9), Z15, Z14
+	VMULPS.BCST      11904(R9), Z28, Z15
+	VFMADD231PS.BCST 11908(R9), Z16, Z15
+	VMULPS.BCST      12992(R9), Z29, Z16
+	VFMADD231PS.BCST 12996(R9), Z17, Z16
+	VMOVUPS          Z18, (R8)
+	VMOVUPS          Z6, 2112(R8)
+	VMOVUPS          Z7, 4224(R8)
+	VMOVUPS          Z8, 6336(R8)
+	VMOVUPS          Z9, 8448(R8)
+	VMOVUPS          Z10, 10560(R8)
+	VMOVUPS          Z11, 12672(R8)
+	VMOVUPS          Z12, 14784(R8)
+	VMOVUPS          Z13, 16896(R8)
+	VMOVUPS          Z14, 19008(R8)
+	VMOVUPS          Z15, 21120(R8)
+	VMOVUPS          Z16, 23232(R8)
+	ADDQ             $+1, SI
+	MOVQ             1472(DI), R8
+	CMPQ             SI, R8
+	JLT              query19
+
+query19_end:
+	ADDQ $+1, BX
+	MOVQ 1448(DI), CX
+	CMPQ BX, CX
+	JLT  channel18
+
+channel18_end:
+	MOVQ 1360(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1360(DI)
+	MOVQ 1344(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x1p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_q4_0_avx512_32x1p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 376(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         376(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VPXORD       X2, X2, X2
+	VCVTDQ2PS    Z2, Z3
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	VFMADD213PS  Z6, Z5, Z3
+	VFMADD213PS  Z6, Z5, Z4
+	MOVQ         48(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 328(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         88(DI), DX
+	MOVQ         DX, 496(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 336(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 488(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 344(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 360(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         (DI), SI
+	MOVQ         SI, 408(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 480(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 392(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         8(DI), SI
+	MOVQ         SI, 416(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 368(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z18
+	MOVQ         32(DI), BX
+	MOVQ         BX, 424(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         392(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 384(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 400(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    400(DI), BX
+	MOVQ    328(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    320(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 440(DI)
+	MOVQ    400(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    336(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    488(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   440(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X7, 2048(DX)
+	VMOVSS X2, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   496(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z2, 64(R8)
 	ADDQ    $+1, SI
-	MOVQ    320(DI), R8
+	MOVQ    496(DI), R8
 	CMPQ    SI, R8
-	JLT     chunk7
+	JLT     channel3
 
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    400(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    360(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 448(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    352(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 472(DI)
+	MOVQ    448(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    392(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 504(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 456(DI)
+	MOVQ    504(DI), BX
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    456(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    472(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	MOVQ    496(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+576, BX, BX
+	MOVQ    344(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    456(DI), CX
+	IMUL3Q  $+128, CX, CX
+	MOVQ    480(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 464(DI)
+	MOVQ    $+0, CX
+	MOVQ    488(DI), DX
+	CMPQ    DX, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   408(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	MOVQ   $+0, SI
+	MOVQ   496(DI), R8
+	CMPQ   R8, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, SI, R8
+	LEAQ       (BX)(R8*1), R8
+	PREFETCHT0 2560(R8)
+	VCVTPH2PS  512(R8), Z23
+	IMUL3Q     $+128, SI, R9
+	LEAQ       (DX)(R9*1), R9
+	VCVTPH2PS  544(R8), Z24
+	MOVQ       $+0, R10
+
+half7:
+	VPBROADCASTD R10, Z25
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z6, Z5, Z25
+	IMUL3Q       $+225, R10, R11
+	ADDQ         $+15, R11
+	VPBROADCASTD R11, Z26
+	IMUL3Q       $+64, R10, R11
+	LEAQ         (R9)(R11*1), R11
+	MOVQ         $+0, R12
+
+depth8:
+	IMUL3Q       $+32, R12, R13
+	LEAQ         (R8)(R13*1), R13
+	PREFETCHT0   2048(R13)
+	VPMOVZXBD    (R13), Z27
+	VPANDD       Z26, Z27, Z27
+	VPMOVZXBD    16(R13), Z28
+	VPANDD       Z26, Z28, Z28
+	VCVTDQ2PS    Z27, Z27
+	VCVTDQ2PS    Z28, Z28
+	VFMADD213PS  Z8, Z25, Z27
+	VFMADD213PS  Z8, Z25, Z28
+	VMULPS       Z23, Z27, Z27
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VMULPS       Z24, Z28, Z27
+	VFMADD231PS  Z29, Z27, Z22
+	ADDQ         $+1, R12
+	CMPQ         R12, $+16
+	JLT          depth8
+	ADDQ         $+1, R10
+	CMPQ         R10, $+2
+	JLT          half7
+	ADDQ         $+1, SI
+	MOVQ         496(DI), R8
+	CMPQ         SI, R8
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    464(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z21, (DX)
+	VMOVUPS Z22, 64(DX)
+	ADDQ    $+1, CX
+	MOVQ    488(DI), DX
+	CMPQ    CX, DX
+	JLT     query5
+
+query5_end:
+	MOVQ 456(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 456(DI)
+	MOVQ 504(DI), CX
+	CMPQ BX, CX
+	JLT  page4
+
+page4_end:
+	MOVQ         448(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z21
+	VPADDD       256(DI), Z21, Z22
+	VPADDD       Z21, Z1, Z21
+	MOVQ         376(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         504(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         448(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         368(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         $+0, DX
+	MOVQ         488(DI), SI
+	CMPQ         SI, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         480(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+4, DX, R8
+	MOVQ         416(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VPBROADCASTD (R8), Z23
+	MOVLQSX      (R8), R8
+	IMUL3Q       $-1, R8, R9
+	LEAQ         (BX)(R9*1), R9
+	LEAQ         (CX)(R8*1), R8
+	MOVQ         R9, R10
+	CMPL         R9, R8
+	CMOVLLT      R8, R10
+	MOVLQSX      R10, R10
+	MOVQ         R10, R8
+	MOVL         $0x00000000, AX
+	CMPL         R10, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R8
+	MOVLQSX      R8, R8
+	MOVQ         $+1, R9
+	MOVL         $0x00000001, AX
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
+	MOVLQSX      R9, R9
+	MOVQ         504(DI), R8
+	IMULQ        R8, R9
+	MOVQ         $+0, R8
+	CMPQ         R9, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R8, R10
+	LEAQ         (SI)(R10*1), R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	IMUL3Q       $+32, R8, R11
+	VPBROADCASTD R11, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z9, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z9, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z7, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z7, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z7, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z7, K1, Z24
+	VMOVUPS      Z24, (R10)
+	VMOVUPS      Z25, 64(R10)
+	ADDQ         $+1, R8
+	CMPQ         R8, R9
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, DX
+	MOVQ 488(DI), SI
+	CMPQ DX, SI
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, BX
+	MOVQ 488(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    480(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
+	MOVQ    $+0, DX
+	MOVQ    504(DI), SI
+	CMPQ    SI, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, DX, SI
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS (SI), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(SI), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, DX
+	MOVQ    504(DI), SI
+	CMPQ    DX, SI
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z10, Z21, Z23
+	VPANDD     Z10, Z22, Z24
+	VPXORD     Z10, Z21, Z25
+	VPCMPGTD   Z21, Z2, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VPCMPGTD   Z23, Z11, K1
+	VBLENDMPS  Z21, Z10, K1, Z21
+	VPXORD     Z10, Z22, Z23
+	VPCMPGTD   Z22, Z2, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VPCMPGTD   Z24, Z11, K1
+	VBLENDMPS  Z22, Z10, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -6528,202 +27929,3003 @@ chunk7_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z10, Z21, Z22
+	VPCMPGTD   Z21, Z2, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPXORD     X22, X22, X22
+	VPXORD     X23, X23, X23
+	MOVQ       $+0, DX
+	MOVQ       504(DI), SI
+	CMPQ       SI, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, DX, SI
+	LEAQ        (CX)(SI*1), SI
+	VMOVUPS     (SI), Z24
+	VMOVUPS     64(SI), Z25
+	VSUBPS      Z21, Z24, Z24
+	VSUBPS      Z21, Z25, Z25
+	VADDPS      Z12, Z24, Z26
+	VADDPS      Z12, Z25, Z27
+	VSUBPS      Z12, Z26, Z28
+	VSUBPS      Z12, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z14, Z30
+	VFMADD231PS Z28, Z13, Z30
+	VMOVAPS     Z14, Z31
+	VFMADD231PS Z29, Z13, Z31
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z15, Z29, Z31
+	VFMADD213PS Z16, Z28, Z30
+	VFMADD213PS Z16, Z29, Z31
+	VFMADD213PS Z17, Z28, Z30
+	VFMADD213PS Z6, Z28, Z30
+	VFMADD213PS Z17, Z29, Z31
+	VFMADD213PS Z6, Z29, Z31
+	VPSLLD      $0x17, Z26, Z26
+	VPSLLD      $0x17, Z27, Z27
+	VCMPPS      $0x11, Z18, Z24, K1
+	VBLENDMPS   Z2, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
+	VCMPPS      $0x11, Z18, Z25, K1
+	VBLENDMPS   Z2, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
+	VMOVUPS     Z24, (SI)
+	VMOVUPS     Z25, 64(SI)
+	VADDPS      Z24, Z22, Z22
+	VADDPS      Z25, Z23, Z23
+	ADDQ        $+1, DX
+	MOVQ        504(DI), SI
+	CMPQ        DX, SI
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, BX, DX
+	MOVQ         440(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD 2048(DX), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z12, Z23, Z25
+	VSUBPS       Z12, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z26, Z13, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VFMADD213PS  Z6, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z23, K1
+	VBLENDMPS    Z2, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z12, Z21, Z25
+	VSUBPS       Z12, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z26, Z13, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VFMADD213PS  Z6, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z21, K1
+	VBLENDMPS    Z2, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(DX)
+	VPBROADCASTD 2052(DX), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(DX)
+	VMOVSS       X23, 1024(CX)
+	VMOVSS       X21, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         488(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, BX
+	MOVQ 496(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   BX, CX
+	MOVQ   432(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   424(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+128, BX, DX
+	MOVQ   440(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   488(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+1088, SI, R8
+	MOVQ   480(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	MOVQ   $+0, R9
+	MOVQ   504(DI), R10
+	CMPQ   R10, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    472(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z23
+	VPANDD       Z19, Z23, Z24
+	VPANDD       Z20, Z23, Z23
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z23, Z23
+	VFMADD213PS  Z8, Z3, Z24
+	VFMADD213PS  Z8, Z4, Z23
+	VPBROADCASTD 512(R14), Z25
+	VMULPS       Z25, Z24, Z24
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z26
+	VFMADD231PS  Z26, Z24, Z21
+	VMULPS       Z25, Z23, Z23
+	VFMADD231PS  Z26, Z23, Z22
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	MOVQ         504(DI), R10
+	CMPQ         R9, R10
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+2112, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z23
+	VMOVUPS      64(R9), Z24
+	VPBROADCASTD 1024(R8), Z25
+	VMULPS       Z25, Z23, Z23
+	VPBROADCASTD 1028(R8), Z26
+	VFMADD231PS  Z26, Z21, Z23
+	VMULPS       Z25, Z24, Z21
+	VFMADD231PS  Z26, Z22, Z21
+	VMOVUPS      Z23, (R9)
+	VMOVUPS      Z21, 64(R9)
+	ADDQ         $+1, SI
+	MOVQ         488(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	ADDQ $+1, BX
+	MOVQ 496(DI), CX
+	CMPQ BX, CX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 400(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 400(DI)
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x3p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_q4_0_avx512_32x3p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 568(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         568(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	VPXORD       X1, X1, X1
+	VCVTDQ2PS    Z1, Z2
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z3
+	VCVTDQ2PS    Z3, Z3
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z5
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
+	MOVQ         48(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 520(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVQ         88(DI), DX
+	MOVQ         DX, 696(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 528(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 632(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 536(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 544(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 552(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         (DI), SI
+	MOVQ         SI, 600(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 680(DI)
+	MOVQ         632(DI), SI
+	ADDQ         $+2, SI
+	MOVQ         $+2863311531, R8
+	IMULQ        SI, R8
+	MOVQ         R8, SI
+	SHRQ         $0x21, SI
+	MOVQ         SI, 688(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 584(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 608(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 560(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         32(DI), BX
+	MOVQ         BX, 616(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 624(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z17
+	MOVQ         584(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 576(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 592(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    592(DI), BX
+	MOVQ    520(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    512(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 640(DI)
+	MOVQ    592(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    528(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    632(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   640(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X6, 2048(DX)
+	VMOVSS X1, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   696(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    696(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    592(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    552(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 648(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    544(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 672(DI)
+	MOVQ    648(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    584(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 656(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    656(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    672(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    696(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    536(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    656(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    680(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 664(DI)
+	MOVQ    $+0, DX
+	MOVQ    688(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+6336, DX, SI
+	MOVQ   600(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R8
+	MOVQ   696(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z24
+	VCVTPH2PS  544(R9), Z25
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half7:
+	VPBROADCASTD R11, Z26
+	VCVTDQ2PS    Z26, Z26
+	VFMADD213PS  Z5, Z4, Z26
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z27
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth8:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z28
+	VPANDD       Z27, Z28, Z28
+	VPMOVZXBD    16(R14), Z29
+	VPANDD       Z27, Z29, Z29
+	VCVTDQ2PS    Z28, Z28
+	VCVTDQ2PS    Z29, Z29
+	VFMADD213PS  Z7, Z26, Z28
+	VFMADD213PS  Z7, Z26, Z29
+	VMULPS       Z24, Z28, Z28
+	VMULPS       Z25, Z29, Z29
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Z30
+	VFMADD231PS  Z30, Z28, Z18
+	VFMADD231PS  Z30, Z29, Z19
+	VPBROADCASTD 2112(R14), Z30
+	VFMADD231PS  Z30, Z28, Z20
+	VFMADD231PS  Z30, Z29, Z21
+	VPBROADCASTD 4224(R14), Z30
+	VFMADD231PS  Z30, Z28, Z22
+	VFMADD231PS  Z30, Z29, Z23
+	ADDQ         $+1, R13
+	CMPQ         R13, $+16
+	JLT          depth8
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half7
+	ADDQ         $+1, R8
+	MOVQ         696(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	IMUL3Q  $+3264, DX, SI
+	MOVQ    664(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z18, (SI)
+	VMOVUPS Z19, 64(SI)
+	VMOVUPS Z20, 1088(SI)
+	VMOVUPS Z21, 1152(SI)
+	VMOVUPS Z22, 2176(SI)
+	VMOVUPS Z23, 2240(SI)
+	ADDQ    $+1, DX
+	MOVQ    688(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 656(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 656(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         648(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z18
+	VPADDD       256(DI), Z18, Z19
+	VPADDD       320(DI), Z18, Z18
+	MOVQ         568(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         648(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         560(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         632(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         680(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         608(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z20
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z21
+	VMOVUPS      64(R11), Z22
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z23
+	VPADDD       Z23, Z19, Z24
+	VPADDD       384(DI), Z24, Z25
+	VPADDD       Z23, Z18, Z23
+	VPADDD       384(DI), Z23, Z26
+	VPCMPGTD     Z26, Z20, K1
+	VBLENDMPS    Z6, Z22, K1, Z22
+	VPCMPGTD     Z25, Z20, K1
+	VBLENDMPS    Z22, Z6, K1, Z22
+	VPCMPGTD     Z23, Z20, K1
+	VBLENDMPS    Z6, Z21, K1, Z21
+	VPCMPGTD     Z24, Z20, K1
+	VBLENDMPS    Z21, Z6, K1, Z21
+	VMOVUPS      Z21, (R11)
+	VMOVUPS      Z22, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 632(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 632(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    680(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z6, Z18
+	VMOVAPS Z6, Z19
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z20
+	VMAXPS  Z18, Z20, Z18
+	VMOVUPS 64(R8), Z20
+	VMAXPS  Z19, Z20, Z19
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z8, Z18, Z20
+	VPANDD     Z8, Z19, Z21
+	VPXORD     Z8, Z18, Z22
+	VPCMPGTD   Z18, Z1, K1
+	VBLENDMPS  Z22, Z18, K1, Z18
+	VMOVUPS    448(DI), Z22
+	VPCMPGTD   Z20, Z22, K1
+	VBLENDMPS  Z18, Z8, K1, Z18
+	VPXORD     Z8, Z19, Z20
+	VPCMPGTD   Z19, Z1, K1
+	VBLENDMPS  Z20, Z19, K1, Z19
+	VMOVUPS    448(DI), Z20
+	VPCMPGTD   Z21, Z20, K1
+	VBLENDMPS  Z19, Z8, K1, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0x4e, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0xb1, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0x4e, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0xb1, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPXORD     Z8, Z18, Z19
+	VPCMPGTD   Z18, Z1, K1
+	VBLENDMPS  Z19, Z18, K1, Z18
+	VPXORD     X19, X19, X19
+	VPXORD     X20, X20, X20
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z21
+	VMOVUPS     64(R8), Z22
+	VSUBPS      Z18, Z21, Z21
+	VSUBPS      Z18, Z22, Z22
+	VADDPS      Z9, Z21, Z23
+	VADDPS      Z9, Z22, Z24
+	VSUBPS      Z9, Z23, Z25
+	VSUBPS      Z9, Z24, Z26
+	VSUBPS      Z25, Z21, Z25
+	VSUBPS      Z26, Z22, Z26
+	VMOVAPS     Z11, Z27
+	VFMADD231PS Z25, Z10, Z27
+	VMOVAPS     Z11, Z28
+	VFMADD231PS Z26, Z10, Z28
+	VFMADD213PS Z12, Z25, Z27
+	VFMADD213PS Z12, Z26, Z28
+	VFMADD213PS Z13, Z25, Z27
+	VFMADD213PS Z13, Z26, Z28
+	VFMADD213PS Z14, Z25, Z27
+	VFMADD213PS Z5, Z25, Z27
+	VFMADD213PS Z14, Z26, Z28
+	VFMADD213PS Z5, Z26, Z28
+	VPSLLD      $0x17, Z23, Z23
+	VPSLLD      $0x17, Z24, Z24
+	VCMPPS      $0x11, Z15, Z21, K1
+	VBLENDMPS   Z1, Z23, K1, Z21
+	VMULPS      Z21, Z27, Z21
+	VCMPPS      $0x11, Z15, Z22, K1
+	VBLENDMPS   Z1, Z24, K1, Z22
+	VMULPS      Z22, Z28, Z22
+	VMOVUPS     Z21, (R8)
+	VMOVUPS     Z22, 64(R8)
+	VADDPS      Z21, Z19, Z19
+	VADDPS      Z22, Z20, Z20
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0x4e, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VSHUFI32X4   $0xb1, Z19, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0x4e, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	VPSHUFD      $0xb1, Z19, Z20
+	VADDPS       Z20, Z19, Z19
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         640(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z20
+	VMAXPS       Z18, Z20, Z21
+	VSUBPS       Z21, Z20, Z20
+	VADDPS       Z9, Z20, Z22
+	VSUBPS       Z9, Z22, Z23
+	VSUBPS       Z23, Z20, Z23
+	VMOVAPS      Z11, Z24
+	VFMADD231PS  Z23, Z10, Z24
+	VFMADD213PS  Z12, Z23, Z24
+	VFMADD213PS  Z13, Z23, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z5, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z15, Z20, K1
+	VBLENDMPS    Z1, Z22, K1, Z20
+	VMULPS       Z20, Z24, Z20
+	VSUBPS       Z21, Z18, Z18
+	VADDPS       Z9, Z18, Z22
+	VSUBPS       Z9, Z22, Z23
+	VSUBPS       Z23, Z18, Z23
+	VMOVAPS      Z11, Z24
+	VFMADD231PS  Z23, Z10, Z24
+	VFMADD213PS  Z12, Z23, Z24
+	VFMADD213PS  Z13, Z23, Z24
+	VFMADD213PS  Z14, Z23, Z24
+	VFMADD213PS  Z5, Z23, Z24
+	VPSLLD       $0x17, Z22, Z22
+	VCMPPS       $0x11, Z15, Z18, K1
+	VBLENDMPS    Z1, Z22, K1, Z18
+	VMULPS       Z18, Z24, Z18
+	VMOVSS       X21, 2048(SI)
+	VPBROADCASTD 2052(SI), Z21
+	VMULPS       Z20, Z21, Z21
+	VFMADD231PS  Z18, Z19, Z21
+	VMOVSS       X21, 2052(SI)
+	VMOVSS       X20, 1024(DX)
+	VMOVSS       X18, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         632(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ CX, 648(DI)
+	MOVQ 696(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   648(DI), CX
+	MOVQ   624(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   616(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   648(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   640(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   688(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+3264, SI, R8
+	MOVQ   680(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    672(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z24
+	VPANDD       Z16, Z24, Z25
+	VPANDD       Z17, Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VFMADD213PS  Z7, Z2, Z25
+	VFMADD213PS  Z7, Z3, Z24
+	VPBROADCASTD 512(R14), Z26
+	VMULPS       Z26, Z25, Z25
+	VMULPS       Z26, Z24, Z24
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z26
+	VFMADD231PS  Z26, Z25, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VPBROADCASTD 1088(R13), Z26
+	VFMADD231PS  Z26, Z25, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VPBROADCASTD 2176(R13), Z26
+	VFMADD231PS  Z26, Z25, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+6336, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z24
+	VMOVUPS      64(R9), Z25
+	VMOVUPS      2112(R9), Z26
+	VMOVUPS      2176(R9), Z27
+	VMOVUPS      4224(R9), Z28
+	VMOVUPS      4288(R9), Z29
+	VPBROADCASTD 1024(R8), Z30
+	VMULPS       Z30, Z24, Z24
+	VPBROADCASTD 1028(R8), Z31
+	VFMADD231PS  Z31, Z18, Z24
+	VMULPS       Z30, Z25, Z18
+	VFMADD231PS  Z31, Z19, Z18
+	VPBROADCASTD 2112(R8), Z19
+	VMULPS       Z19, Z26, Z25
+	VPBROADCASTD 2116(R8), Z26
+	VFMADD231PS  Z26, Z20, Z25
+	VMULPS       Z19, Z27, Z19
+	VFMADD231PS  Z26, Z21, Z19
+	VPBROADCASTD 3200(R8), Z20
+	VMULPS       Z20, Z28, Z21
+	VPBROADCASTD 3204(R8), Z26
+	VFMADD231PS  Z26, Z22, Z21
+	VMULPS       Z20, Z29, Z20
+	VFMADD231PS  Z26, Z23, Z20
+	VMOVUPS      Z24, (R9)
+	VMOVUPS      Z18, 64(R9)
+	VMOVUPS      Z25, 2112(R9)
+	VMOVUPS      Z19, 2176(R9)
+	VMOVUPS      Z21, 4224(R9)
+	VMOVUPS      Z20, 4288(R9)
+	ADDQ         $+1, SI
+	MOVQ         688(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	MOVQ 648(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 648(DI)
+	MOVQ 696(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 592(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 592(DI)
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x2p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_q4_0_avx512_32x2p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 376(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         376(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VPXORD       X2, X2, X2
+	VCVTDQ2PS    Z2, Z3
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z4
+	VCVTDQ2PS    Z4, Z4
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z6
+	VFMADD213PS  Z6, Z5, Z3
+	VFMADD213PS  Z6, Z5, Z4
+	MOVQ         48(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 328(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         88(DI), DX
+	MOVQ         DX, 504(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 336(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 440(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 344(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 360(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         (DI), SI
+	MOVQ         SI, 408(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 488(DI)
+	MOVQ         440(DI), SI
+	ADDQ         $+1, SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 496(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 392(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         8(DI), SI
+	MOVQ         SI, 416(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 368(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z18
+	MOVQ         32(DI), BX
+	MOVQ         BX, 424(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         392(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 384(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 400(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    400(DI), BX
+	MOVQ    328(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    320(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 448(DI)
+	MOVQ    400(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    336(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    440(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   448(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X7, 2048(DX)
+	VMOVSS X2, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   504(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z2, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    504(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    400(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    360(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 456(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    352(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 480(DI)
+	MOVQ    456(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    392(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 464(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    464(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    480(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    504(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    344(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    464(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    488(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 472(DI)
+	MOVQ    $+0, DX
+	MOVQ    496(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   408(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R8
+	MOVQ   504(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z25
+	VCVTPH2PS  544(R9), Z26
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half7:
+	VPBROADCASTD R11, Z27
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z6, Z5, Z27
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z28
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth8:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    16(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z8, Z27, Z29
+	VFMADD213PS  Z8, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 2112(R14), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	ADDQ         $+1, R13
+	CMPQ         R13, $+16
+	JLT          depth8
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half7
+	ADDQ         $+1, R8
+	MOVQ         504(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z21, Z21
+	VMULPS  Z0, Z22, Z22
+	VMULPS  Z0, Z23, Z23
+	VMULPS  Z0, Z24, Z24
+	IMUL3Q  $+2176, DX, SI
+	MOVQ    472(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z21, (SI)
+	VMOVUPS Z22, 64(SI)
+	VMOVUPS Z23, 1088(SI)
+	VMOVUPS Z24, 1152(SI)
+	ADDQ    $+1, DX
+	MOVQ    496(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 464(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 464(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         456(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z21
+	VPADDD       256(DI), Z21, Z22
+	VPADDD       Z21, Z1, Z21
+	MOVQ         376(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         456(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         368(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         440(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         488(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         416(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z23
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z26
+	VPADDD       Z26, Z22, Z27
+	VPADDD       Z9, Z27, Z28
+	VPADDD       Z26, Z21, Z26
+	VPADDD       Z9, Z26, Z29
+	VPCMPGTD     Z29, Z23, K1
+	VBLENDMPS    Z7, Z25, K1, Z25
+	VPCMPGTD     Z28, Z23, K1
+	VBLENDMPS    Z25, Z7, K1, Z25
+	VPCMPGTD     Z26, Z23, K1
+	VBLENDMPS    Z7, Z24, K1, Z24
+	VPCMPGTD     Z27, Z23, K1
+	VBLENDMPS    Z24, Z7, K1, Z24
+	VMOVUPS      Z24, (R11)
+	VMOVUPS      Z25, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 440(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 440(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    488(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R8), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z10, Z21, Z23
+	VPANDD     Z10, Z22, Z24
+	VPXORD     Z10, Z21, Z25
+	VPCMPGTD   Z21, Z2, K1
+	VBLENDMPS  Z25, Z21, K1, Z21
+	VPCMPGTD   Z23, Z11, K1
+	VBLENDMPS  Z21, Z10, K1, Z21
+	VPXORD     Z10, Z22, Z23
+	VPCMPGTD   Z22, Z2, K1
+	VBLENDMPS  Z23, Z22, K1, Z22
+	VPCMPGTD   Z24, Z11, K1
+	VBLENDMPS  Z22, Z10, K1, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0x4e, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0xb1, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0x4e, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0xb1, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPXORD     Z10, Z21, Z22
+	VPCMPGTD   Z21, Z2, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       320(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
+	CMPQ       BX, $+1
+	JLT        chunk13_end
 
-chunk8:
+chunk13:
 	IMUL3Q      $+128, SI, R8
 	LEAQ        (DX)(R8*1), R8
 	VMOVUPS     (R8), Z24
 	VMOVUPS     64(R8), Z25
 	VSUBPS      Z21, Z24, Z24
 	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z26, Z30
-	VFMADD213PS Z4, Z27, Z31
-	VFMADD213PS Z4, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
+	VADDPS      Z12, Z24, Z26
+	VADDPS      Z12, Z25, Z27
+	VSUBPS      Z12, Z26, Z28
+	VSUBPS      Z12, Z27, Z29
+	VSUBPS      Z28, Z24, Z28
+	VSUBPS      Z29, Z25, Z29
+	VMOVAPS     Z14, Z30
+	VFMADD231PS Z28, Z13, Z30
+	VMOVAPS     Z14, Z31
+	VFMADD231PS Z29, Z13, Z31
+	VFMADD213PS Z15, Z28, Z30
+	VFMADD213PS Z15, Z29, Z31
+	VFMADD213PS Z16, Z28, Z30
+	VFMADD213PS Z16, Z29, Z31
+	VFMADD213PS Z17, Z28, Z30
+	VFMADD213PS Z6, Z28, Z30
+	VFMADD213PS Z17, Z29, Z31
+	VFMADD213PS Z6, Z29, Z31
 	VPSLLD      $0x17, Z26, Z26
 	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
 	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
+	VBLENDMPS   Z2, Z26, K1, Z24
+	VMULPS      Z24, Z30, Z24
 	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
+	VBLENDMPS   Z2, Z27, K1, Z25
+	VMULPS      Z25, Z31, Z25
 	VMOVUPS     Z24, (R8)
 	VMOVUPS     Z25, 64(R8)
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        320(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
+	CMPQ        SI, BX
+	JLT         chunk13
 
-chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax6
+chunk13_end:
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0x4e, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VSHUFI32X4   $0xb1, Z22, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0x4e, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	VPSHUFD      $0xb1, Z22, Z23
+	VADDPS       Z23, Z22, Z22
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         448(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z23
+	VMAXPS       Z21, Z23, Z24
+	VSUBPS       Z24, Z23, Z23
+	VADDPS       Z12, Z23, Z25
+	VSUBPS       Z12, Z25, Z26
+	VSUBPS       Z26, Z23, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z26, Z13, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VFMADD213PS  Z6, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z23, K1
+	VBLENDMPS    Z2, Z25, K1, Z23
+	VMULPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z21, Z21
+	VADDPS       Z12, Z21, Z25
+	VSUBPS       Z12, Z25, Z26
+	VSUBPS       Z26, Z21, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z26, Z13, Z27
+	VFMADD213PS  Z15, Z26, Z27
+	VFMADD213PS  Z16, Z26, Z27
+	VFMADD213PS  Z17, Z26, Z27
+	VFMADD213PS  Z6, Z26, Z27
+	VPSLLD       $0x17, Z25, Z25
+	VCMPPS       $0x11, Z18, Z21, K1
+	VBLENDMPS    Z2, Z25, K1, Z21
+	VMULPS       Z21, Z27, Z21
+	VMOVSS       X24, 2048(SI)
+	VPBROADCASTD 2052(SI), Z24
+	VMULPS       Z23, Z24, Z24
+	VFMADD231PS  Z21, Z22, Z24
+	VMOVSS       X24, 2052(SI)
+	VMOVSS       X23, 1024(DX)
+	VMOVSS       X21, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         440(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
 
-softmax6_end:
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ CX, 456(DI)
+	MOVQ 504(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   456(DI), CX
+	MOVQ   432(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   424(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   456(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   448(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   496(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+2176, SI, R8
+	MOVQ   488(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    480(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z25
+	VPANDD       Z19, Z25, Z26
+	VPANDD       Z20, Z25, Z25
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z8, Z3, Z26
+	VFMADD213PS  Z8, Z4, Z25
+	VPBROADCASTD 512(R14), Z27
+	VMULPS       Z27, Z26, Z26
+	VMULPS       Z27, Z25, Z25
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z27
+	VFMADD231PS  Z27, Z26, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VPBROADCASTD 1088(R13), Z27
+	VFMADD231PS  Z27, Z26, Z23
+	VFMADD231PS  Z27, Z25, Z24
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+4224, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      2112(R9), Z27
+	VMOVUPS      2176(R9), Z28
+	VPBROADCASTD 1024(R8), Z29
+	VMULPS       Z29, Z25, Z25
+	VPBROADCASTD 1028(R8), Z30
+	VFMADD231PS  Z30, Z21, Z25
+	VMULPS       Z29, Z26, Z21
+	VFMADD231PS  Z30, Z22, Z21
+	VPBROADCASTD 2112(R8), Z22
+	VMULPS       Z22, Z27, Z26
+	VPBROADCASTD 2116(R8), Z27
+	VFMADD231PS  Z27, Z23, Z26
+	VMULPS       Z22, Z28, Z22
+	VFMADD231PS  Z27, Z24, Z22
+	VMOVUPS      Z25, (R9)
+	VMOVUPS      Z21, 64(R9)
+	VMOVUPS      Z26, 2112(R9)
+	VMOVUPS      Z22, 2176(R9)
+	ADDQ         $+1, SI
+	MOVQ         496(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	MOVQ 456(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 456(DI)
+	MOVQ 504(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 400(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 400(DI)
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
 	VZEROUPPER
 	RET
 
-// attend_q4_0_avx512_16x12: key: lanes(16); lane: lanes(16); query: tile(12)
-TEXT ·attend_q4_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q4_0_avx512_32x4p2_channeltile2: channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_q4_0_avx512_32x4p2_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
 	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
+	VMOVQ        AX, X1
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 824(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
 	MOVQ         112(DI), CX
+	MOVQ         824(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	VPXORD       X1, X1, X1
+	VCVTDQ2PS    Z1, Z2
+	MOVL         $0x00000001, AX
+	VPBROADCASTD AX, Z3
+	VCVTDQ2PS    Z3, Z3
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z5
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
+	MOVQ         48(DI), DX
+	MOVQ         DX, 768(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 776(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z6
+	MOVQ         88(DI), DX
+	MOVQ         DX, 952(DI)
+	MOVQ         128(DI), DX
+	MOVQ         DX, 784(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 888(DI)
+	MOVQ         24(DI), DX
+	MOVQ         DX, 792(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 800(DI)
+	MOVQ         BX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $-1, DX, SI
+	MOVQ         SI, 808(DI)
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         (DI), SI
+	MOVQ         SI, 856(DI)
+	MOVQ         40(DI), SI
+	MOVQ         SI, 936(DI)
+	MOVQ         888(DI), SI
+	ADDQ         $+3, SI
+	SHRQ         $0x02, SI
+	MOVQ         SI, 944(DI)
+	MOVQ         72(DI), SI
+	MOVQ         SI, 840(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z8
+	VMOVUPS      Z8, 384(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 864(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
 	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
+	MOVQ         BX, 816(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z9
+	VMOVUPS      Z9, 448(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3aaddd0a, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 512(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 576(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 640(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z10
+	VMOVUPS      Z10, 704(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z11
+	MOVQ         32(DI), BX
+	MOVQ         BX, 872(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 880(DI)
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x000000f0, AX
+	VPBROADCASTD AX, Z13
+	MOVQ         840(DI), BX
+	ADDQ         DX, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 832(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 848(DI)
+	MOVQ         832(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
+
+segment1:
+	MOVQ    848(DI), BX
+	MOVQ    776(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    768(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 896(DI)
+	MOVQ    848(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    784(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    888(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
+
+empty2:
+	IMUL3Q $+2112, CX, DX
+	MOVQ   896(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	VMOVSS X6, 2048(DX)
+	VMOVSS X1, 2052(DX)
+	MOVQ   $+0, SI
+	MOVQ   952(DI), R8
+	CMPQ   R8, $+1
+	JLT    channel3_end
+
+channel3:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    952(DI), R8
+	CMPQ    SI, R8
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    848(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    808(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 904(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    800(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 928(DI)
+	MOVQ    904(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    840(DI), DX
+	MOVQ    DX, SI
+	CMPL    BX, SI
+	CMOVLLT BX, DX
+	MOVLQSX DX, DX
+	LEAQ    (CX)(DX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    $+0, CX
+	MOVQ    CX, 912(DI)
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    912(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    928(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    952(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+576, CX, CX
+	MOVQ    792(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    912(DI), DX
+	IMUL3Q  $+128, DX, DX
+	MOVQ    936(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 920(DI)
+	MOVQ    $+0, DX
+	MOVQ    944(DI), SI
+	CMPQ    SI, $+1
+	JLT     query5_end
+
+query5:
+	IMUL3Q $+8448, DX, SI
+	MOVQ   856(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R8
+	MOVQ   952(DI), R9
+	CMPQ   R9, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z22
+	VCVTPH2PS  544(R9), Z23
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half7:
+	VPBROADCASTD R11, Z24
+	VCVTDQ2PS    Z24, Z24
+	VFMADD213PS  Z5, Z4, Z24
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z25
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth8:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z26
+	VPANDD       Z25, Z26, Z26
+	VPMOVZXBD    16(R14), Z27
+	VPANDD       Z25, Z27, Z27
+	VCVTDQ2PS    Z26, Z26
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z7, Z24, Z26
+	VFMADD213PS  Z7, Z24, Z27
+	VMULPS       Z22, Z26, Z26
+	VMULPS       Z23, Z27, Z27
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Z28
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VPBROADCASTD 2112(R14), Z28
+	VFMADD231PS  Z28, Z26, Z16
+	VFMADD231PS  Z28, Z27, Z17
+	VPBROADCASTD 4224(R14), Z28
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VPBROADCASTD 6336(R14), Z28
+	VFMADD231PS  Z28, Z26, Z20
+	VFMADD231PS  Z28, Z27, Z21
+	ADDQ         $+1, R13
+	CMPQ         R13, $+16
+	JLT          depth8
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half7
+	ADDQ         $+1, R8
+	MOVQ         952(DI), R9
+	CMPQ         R8, R9
+	JLT          part6
+
+part6_end:
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	VMULPS  Z0, Z18, Z18
+	VMULPS  Z0, Z19, Z19
+	VMULPS  Z0, Z20, Z20
+	VMULPS  Z0, Z21, Z21
+	IMUL3Q  $+4352, DX, SI
+	MOVQ    920(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z14, (SI)
+	VMOVUPS Z15, 64(SI)
+	VMOVUPS Z16, 1088(SI)
+	VMOVUPS Z17, 1152(SI)
+	VMOVUPS Z18, 2176(SI)
+	VMOVUPS Z19, 2240(SI)
+	VMOVUPS Z20, 3264(SI)
+	VMOVUPS Z21, 3328(SI)
+	ADDQ    $+1, DX
+	MOVQ    944(DI), SI
+	CMPQ    DX, SI
+	JLT     query5
+
+query5_end:
+	MOVQ 912(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 912(DI)
+	CMPQ CX, BX
+	JLT  page4
+
+page4_end:
+	MOVQ         904(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z14
+	VPADDD       256(DI), Z14, Z15
+	VPADDD       320(DI), Z14, Z14
+	MOVQ         824(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	IMUL3Q       $+32, BX, DX
+	ADDQ         DX, CX
+	MOVQ         904(DI), DX
+	IMUL3Q       $-32, DX, DX
+	MOVQ         816(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         $+0, SI
+	MOVQ         888(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge9_end
+
+edge9:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         936(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         864(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z16
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (CX)(R10*1), R10
+	LEAQ         (DX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	IMULQ        BX, R10
+	MOVQ         $+0, R9
+	CMPQ         R10, $+1
+	JLT          key10_end
+
+key10:
+	IMUL3Q       $+128, R9, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z17
+	VMOVUPS      64(R11), Z18
+	IMUL3Q       $+32, R9, R12
+	VPBROADCASTD R12, Z19
+	VPADDD       Z19, Z15, Z20
+	VPADDD       384(DI), Z20, Z21
+	VPADDD       Z19, Z14, Z19
+	VPADDD       384(DI), Z19, Z22
+	VPCMPGTD     Z22, Z16, K1
+	VBLENDMPS    Z6, Z18, K1, Z18
+	VPCMPGTD     Z21, Z16, K1
+	VBLENDMPS    Z18, Z6, K1, Z18
+	VPCMPGTD     Z19, Z16, K1
+	VBLENDMPS    Z6, Z17, K1, Z17
+	VPCMPGTD     Z20, Z16, K1
+	VBLENDMPS    Z17, Z6, K1, Z17
+	VMOVUPS      Z17, (R11)
+	VMOVUPS      Z18, 64(R11)
+	ADDQ         $+1, R9
+	CMPQ         R9, R10
+	JLT          key10
+
+key10_end:
+	ADDQ $+1, SI
+	MOVQ 888(DI), R8
+	CMPQ SI, R8
+	JLT  edge9
+
+edge9_end:
+	MOVQ $+0, CX
+	MOVQ 888(DI), DX
+	CMPQ DX, $+1
+	JLT  softmax11_end
+
+softmax11:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    936(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z6, Z14
+	VMOVAPS Z6, Z15
+	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     chunk12_end
+
+chunk12:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z16
+	VMAXPS  Z14, Z16, Z14
+	VMOVUPS 64(R8), Z16
+	VMAXPS  Z15, Z16, Z15
+	ADDQ    $+1, SI
+	CMPQ    SI, BX
+	JLT     chunk12
+
+chunk12_end:
+	VPANDD     Z8, Z14, Z16
+	VPANDD     Z8, Z15, Z17
+	VPXORD     Z8, Z14, Z18
+	VPCMPGTD   Z14, Z1, K1
+	VBLENDMPS  Z18, Z14, K1, Z14
+	VMOVUPS    448(DI), Z18
+	VPCMPGTD   Z16, Z18, K1
+	VBLENDMPS  Z14, Z8, K1, Z14
+	VPXORD     Z8, Z15, Z16
+	VPCMPGTD   Z15, Z1, K1
+	VBLENDMPS  Z16, Z15, K1, Z15
+	VMOVUPS    448(DI), Z16
+	VPCMPGTD   Z17, Z16, K1
+	VBLENDMPS  Z15, Z8, K1, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0x4e, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VSHUFI32X4 $0xb1, Z14, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0x4e, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPSHUFD    $0xb1, Z14, Z15
+	VPMAXSD    Z15, Z14, Z14
+	VPXORD     Z8, Z14, Z15
+	VPCMPGTD   Z14, Z1, K1
+	VBLENDMPS  Z15, Z14, K1, Z14
+	VPXORD     X15, X15, X15
+	VPXORD     X16, X16, X16
+	MOVQ       $+0, SI
+	CMPQ       BX, $+1
+	JLT        chunk13_end
+
+chunk13:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z17
+	VMOVUPS     64(R8), Z18
+	VSUBPS      Z14, Z17, Z17
+	VSUBPS      Z14, Z18, Z18
+	VADDPS      Z9, Z17, Z19
+	VADDPS      Z9, Z18, Z20
+	VSUBPS      Z9, Z19, Z21
+	VSUBPS      Z9, Z20, Z22
+	VSUBPS      Z21, Z17, Z21
+	VSUBPS      Z22, Z18, Z22
+	VMOVUPS     576(DI), Z23
+	VFMADD231PS 512(DI), Z21, Z23
+	VMOVUPS     576(DI), Z24
+	VFMADD231PS 512(DI), Z22, Z24
+	VFMADD213PS 640(DI), Z21, Z23
+	VFMADD213PS 640(DI), Z22, Z24
+	VFMADD213PS 704(DI), Z21, Z23
+	VFMADD213PS 704(DI), Z22, Z24
+	VFMADD213PS Z10, Z21, Z23
+	VFMADD213PS Z5, Z21, Z23
+	VFMADD213PS Z10, Z22, Z24
+	VFMADD213PS Z5, Z22, Z24
+	VPSLLD      $0x17, Z19, Z19
+	VPSLLD      $0x17, Z20, Z20
+	VCMPPS      $0x11, Z11, Z17, K1
+	VBLENDMPS   Z1, Z19, K1, Z17
+	VMULPS      Z17, Z23, Z17
+	VCMPPS      $0x11, Z11, Z18, K1
+	VBLENDMPS   Z1, Z20, K1, Z18
+	VMULPS      Z18, Z24, Z18
+	VMOVUPS     Z17, (R8)
+	VMOVUPS     Z18, 64(R8)
+	VADDPS      Z17, Z15, Z15
+	VADDPS      Z18, Z16, Z16
+	ADDQ        $+1, SI
+	CMPQ        SI, BX
+	JLT         chunk13
+
+chunk13_end:
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0x4e, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VSHUFI32X4   $0xb1, Z15, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0x4e, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	VPSHUFD      $0xb1, Z15, Z16
+	VADDPS       Z16, Z15, Z15
+	IMUL3Q       $+2112, CX, SI
+	MOVQ         896(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z16
+	VMAXPS       Z14, Z16, Z17
+	VSUBPS       Z17, Z16, Z16
+	VADDPS       Z9, Z16, Z18
+	VSUBPS       Z9, Z18, Z19
+	VSUBPS       Z19, Z16, Z19
+	VMOVUPS      576(DI), Z20
+	VFMADD231PS  512(DI), Z19, Z20
+	VFMADD213PS  640(DI), Z19, Z20
+	VFMADD213PS  704(DI), Z19, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z5, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBLENDMPS    Z1, Z18, K1, Z16
+	VMULPS       Z16, Z20, Z16
+	VSUBPS       Z17, Z14, Z14
+	VADDPS       Z9, Z14, Z18
+	VSUBPS       Z9, Z18, Z19
+	VSUBPS       Z19, Z14, Z19
+	VMOVUPS      576(DI), Z20
+	VFMADD231PS  512(DI), Z19, Z20
+	VFMADD213PS  640(DI), Z19, Z20
+	VFMADD213PS  704(DI), Z19, Z20
+	VFMADD213PS  Z10, Z19, Z20
+	VFMADD213PS  Z5, Z19, Z20
+	VPSLLD       $0x17, Z18, Z18
+	VCMPPS       $0x11, Z11, Z14, K1
+	VBLENDMPS    Z1, Z18, K1, Z14
+	VMULPS       Z14, Z20, Z14
+	VMOVSS       X17, 2048(SI)
+	VPBROADCASTD 2052(SI), Z17
+	VMULPS       Z16, Z17, Z17
+	VFMADD231PS  Z14, Z15, Z17
+	VMOVSS       X17, 2052(SI)
+	VMOVSS       X16, 1024(DX)
+	VMOVSS       X14, 1028(DX)
+	ADDQ         $+1, CX
+	MOVQ         888(DI), DX
+	CMPQ         CX, DX
+	JLT          softmax11
+
+softmax11_end:
+	MOVQ $+0, CX
+	MOVQ CX, 904(DI)
+	MOVQ 952(DI), CX
+	CMPQ CX, $+1
+	JLT  channel14_end
+
+channel14:
+	MOVQ   904(DI), CX
+	MOVQ   880(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+640, CX, CX
+	MOVQ   872(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   904(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   896(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   $+0, SI
+	MOVQ   944(DI), R8
+	CMPQ   R8, $+1
+	JLT    query15_end
+
+query15:
+	IMUL3Q $+4352, SI, R8
+	MOVQ   936(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past16_end
+
+past16:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    928(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset17:
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R10)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Z22
+	VPANDD       Z12, Z22, Z23
+	VPANDD       Z13, Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VFMADD213PS  Z7, Z2, Z23
+	VFMADD213PS  Z7, Z3, Z22
+	VPBROADCASTD 512(R14), Z24
+	VMULPS       Z24, Z23, Z23
+	VMULPS       Z24, Z22, Z22
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Z24
+	VFMADD231PS  Z24, Z23, Z14
+	VFMADD231PS  Z24, Z22, Z15
+	VPBROADCASTD 1088(R13), Z24
+	VFMADD231PS  Z24, Z23, Z16
+	VFMADD231PS  Z24, Z22, Z17
+	VPBROADCASTD 2176(R13), Z24
+	VFMADD231PS  Z24, Z23, Z18
+	VFMADD231PS  Z24, Z22, Z19
+	VPBROADCASTD 3264(R13), Z24
+	VFMADD231PS  Z24, Z23, Z20
+	VFMADD231PS  Z24, Z22, Z21
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
+	JLT          offset17
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past16
+
+past16_end:
+	IMUL3Q       $+8448, SI, R9
+	LEAQ         (DX)(R9*1), R9
+	VMOVUPS      (R9), Z22
+	VMOVUPS      64(R9), Z23
+	VMOVUPS      2112(R9), Z24
+	VMOVUPS      2176(R9), Z25
+	VMOVUPS      4224(R9), Z26
+	VMOVUPS      4288(R9), Z27
+	VMOVUPS      6336(R9), Z28
+	VMOVUPS      6400(R9), Z29
+	VPBROADCASTD 1024(R8), Z30
+	VMULPS       Z30, Z22, Z22
+	VPBROADCASTD 1028(R8), Z31
+	VFMADD231PS  Z31, Z14, Z22
+	VMULPS       Z30, Z23, Z14
+	VFMADD231PS  Z31, Z15, Z14
+	VPBROADCASTD 2112(R8), Z15
+	VMULPS       Z15, Z24, Z23
+	VPBROADCASTD 2116(R8), Z24
+	VFMADD231PS  Z24, Z16, Z23
+	VMULPS       Z15, Z25, Z15
+	VFMADD231PS  Z24, Z17, Z15
+	VPBROADCASTD 3200(R8), Z16
+	VMULPS       Z16, Z26, Z17
+	VPBROADCASTD 3204(R8), Z24
+	VFMADD231PS  Z24, Z18, Z17
+	VMULPS       Z16, Z27, Z16
+	VFMADD231PS  Z24, Z19, Z16
+	VPBROADCASTD 4288(R8), Z18
+	VMULPS       Z18, Z28, Z19
+	VPBROADCASTD 4292(R8), Z24
+	VFMADD231PS  Z24, Z20, Z19
+	VMULPS       Z18, Z29, Z18
+	VFMADD231PS  Z24, Z21, Z18
+	VMOVUPS      Z22, (R9)
+	VMOVUPS      Z14, 64(R9)
+	VMOVUPS      Z23, 2112(R9)
+	VMOVUPS      Z15, 2176(R9)
+	VMOVUPS      Z17, 4224(R9)
+	VMOVUPS      Z16, 4288(R9)
+	VMOVUPS      Z19, 6336(R9)
+	VMOVUPS      Z18, 6400(R9)
+	ADDQ         $+1, SI
+	MOVQ         944(DI), R8
+	CMPQ         SI, R8
+	JLT          query15
+
+query15_end:
+	MOVQ 904(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 904(DI)
+	MOVQ 952(DI), DX
+	CMPQ CX, DX
+	JLT  channel14
+
+channel14_end:
+	MOVQ 848(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 848(DI)
+	MOVQ 832(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
+
+segment1_end:
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_16x12p2: channel: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048
+TEXT ·attend_q4_0_avx512_16x12p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	VPBROADCASTD 104(DI), Z0
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVQ         80(DI), BX
+	IMUL3Q       $+32, BX, CX
+	MOVQ         CX, 1016(DI)
+	VPBROADCASTD CX, Z2
+	VPADDD       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(DI)
+	MOVQ         112(DI), CX
+	MOVQ         1016(DI), DX
+	ADDQ         CX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         48(DI), DX
+	MOVQ         DX, 960(DI)
+	MOVQ         120(DI), DX
+	MOVQ         DX, 968(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 832(DI)
+	VPXORD       X1, X1, X1
+	MOVQ         88(DI), DX
+	IMUL3Q       $+2, DX, SI
+	MOVQ         SI, 1136(DI)
+	MOVQ         128(DI), SI
+	MOVQ         SI, 976(DI)
+	MOVQ         64(DI), SI
+	MOVQ         SI, 1072(DI)
+	MOVQ         24(DI), SI
+	MOVQ         SI, 984(DI)
+	MOVQ         16(DI), SI
+	MOVQ         SI, 992(DI)
+	MOVQ         BX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $-1, SI, R8
+	MOVQ         R8, 1000(DI)
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         32(DI), CX
-	MOVQ         CX, 328(DI)
-	VPBROADCASTD 104(DI), Z5
-	MOVQ         40(DI), CX
-	MOVQ         CX, 336(DI)
-	MOVL         $0xfeffffff, AX
+	MOVQ         (DI), R8
+	MOVQ         R8, 1112(DI)
+	MOVQ         40(DI), R8
+	MOVQ         R8, 1144(DI)
+	MOVQ         1072(DI), R8
+	ADDQ         $+11, R8
+	MOVQ         $+2863311531, R9
+	IMULQ        R8, R9
+	MOVQ         R9, R8
+	SHRQ         $0x23, R8
+	MOVQ         R8, 1152(DI)
+	MOVQ         72(DI), R8
+	MOVQ         R8, 1032(DI)
+	MOVQ         8(DI), R8
+	MOVQ         R8, 1048(DI)
+	IMUL3Q       $-32, BX, BX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 1008(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 896(DI)
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z5
+	VMOVUPS      Z5, 384(DI)
+	MOVL         $0x4b40007f, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3aaddd0a, AX
 	VPBROADCASTD AX, Z6
-	MOVQ         16(DI), CX
-	MOVQ         CX, 280(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+11, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	MOVQ         DX, CX
-	SHRQ         $0x23, CX
-	MOVQ         CX, 344(DI)
-	MOVQ         72(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         304(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
+	VMOVUPS      Z6, 448(DI)
+	MOVL         $0x3c1e7544, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 512(DI)
+	MOVL         $0x3d635ba9, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 576(DI)
+	MOVL         $0x3e75fcde, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 640(DI)
+	MOVL         $0x3f317215, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 704(DI)
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z6
+	VMOVUPS      Z6, 768(DI)
+	MOVQ         32(DI), BX
+	MOVQ         BX, 1056(DI)
+	MOVQ         96(DI), BX
+	MOVQ         BX, 1064(DI)
+	MOVQ         1032(DI), BX
+	ADDQ         SI, BX
+	ADDQ         $+7, BX
+	SHRQ         $0x03, BX
+	MOVQ         BX, 1024(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 1040(DI)
+	MOVQ         1024(DI), BX
+	CMPQ         BX, $+1
+	JLT          segment1_end
 
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z7
-	VPADDD       Z7, Z1, Z8
-	VPADDD       Z7, Z0, Z7
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         272(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+576, CX, CX
-	MOVQ         264(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 312(DI)
-	MOVQ         288(DI), CX
-	IMUL3Q       $+128, CX, CX
-	MOVQ         280(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 296(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 320(DI)
+segment1:
+	MOVQ    1040(DI), BX
+	MOVQ    968(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    960(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1096(DI)
+	MOVQ    1040(DI), BX
+	IMUL3Q  $-1, BX, BX
+	MOVQ    976(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+1, BX
+	MOVL    $0x00000001, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    1072(DI), CX
+	IMULQ   CX, BX
+	MOVQ    $+0, CX
+	CMPQ    BX, $+1
+	JLT     empty2_end
 
-key2:
-	MOVQ         320(DI), CX
-	IMUL3Q       $+16, CX, CX
-	VPBROADCASTD CX, Z9
-	VPADDD       Z9, Z8, Z10
-	VPADDD       Z9, Z7, Z9
-	MOVQ         312(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         320(DI), DX
-	IMUL3Q       $+32, DX, DX
-	MOVQ         312(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         320(DI), SI
-	IMUL3Q       $+64, SI, SI
-	MOVQ         296(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 352(DI)
-	MOVQ         $+0, SI
-	MOVQ         344(DI), R8
-	CMPQ         R8, $+1
-	JLT          query3_end
+empty2:
+	IMUL3Q  $+2112, CX, SI
+	MOVQ    1096(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 832(DI), Z6
+	VMOVSS  X6, 2048(SI)
+	VMOVSS  X1, 2052(SI)
+	MOVQ    $+0, R8
+	MOVQ    1136(DI), R9
+	CMPQ    R9, $+1
+	JLT     channel3_end
 
-query3:
+channel3:
+	IMUL3Q  $+64, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $+1, R8
+	MOVQ    1136(DI), R9
+	CMPQ    R8, R9
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, CX
+	CMPQ CX, BX
+	JLT  empty2
+
+empty2_end:
+	MOVQ    1040(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    1000(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    CX, 1080(DI)
+	IMUL3Q  $+4, CX, CX
+	MOVQ    992(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    CX, 1120(DI)
+	MOVQ    1080(DI), CX
+	IMUL3Q  $-1, CX, CX
+	ADDQ    $+8, BX
+	MOVQ    1032(DI), SI
+	MOVQ    SI, R8
+	CMPL    BX, R8
+	CMOVLLT BX, SI
+	MOVLQSX SI, SI
+	LEAQ    (CX)(SI*1), BX
+	MOVQ    BX, CX
+	MOVL    $0x00000000, AX
+	CMPL    BX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, CX
+	MOVLQSX CX, CX
+	MOVQ    $+8, BX
+	MOVL    $0x00000008, AX
+	CMPL    CX, AX
+	CMOVLLT CX, BX
+	MOVLQSX BX, BX
+	MOVQ    BX, 1160(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1088(DI)
+	MOVQ    1160(DI), BX
+	CMPQ    BX, $+1
+	JLT     page4_end
+
+page4:
+	MOVQ    1088(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1120(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVLQSX (BX), BX
+	IMULQ   DX, BX
+	IMUL3Q  $+576, BX, BX
+	MOVQ    984(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1128(DI)
+	MOVQ    1088(DI), BX
+	IMUL3Q  $+128, BX, BX
+	MOVQ    1144(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1104(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1168(DI)
+
+key5:
+	MOVQ   1168(DI), BX
+	IMUL3Q $+32, BX, BX
+	MOVQ   1128(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   1168(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   1128(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   1168(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   1104(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 1176(DI)
+	MOVQ   $+0, SI
+	MOVQ   1152(DI), R8
+	CMPQ   R8, $+1
+	JLT    query6_end
+
+query6:
 	IMUL3Q $+25344, SI, R8
-	MOVQ   328(DI), R9
+	MOVQ   1112(DI), R9
 	LEAQ   (R9)(R8*1), R8
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R9
+	CMPQ   DX, $+1
+	JLT    part7_end
+
+part7:
+	IMUL3Q     $+576, R9, R10
+	LEAQ       (BX)(R10*1), R11
+	PREFETCHT0 2560(R11)
+	LEAQ       (CX)(R10*1), R10
+	VCVTPH2PS  512(R11), Z18
+	IMUL3Q     $+128, R9, R11
+	LEAQ       (R8)(R11*1), R11
+	MOVQ       $+0, R12
+
+half8:
+	VPBROADCASTD R12, Z19
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z3, Z2, Z19
+	IMUL3Q       $+225, R12, R13
+	ADDQ         $+15, R13
+	VPBROADCASTD R13, Z20
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R11)(R13*1), R13
+	MOVQ         $+0, R14
+
+depth9:
+	IMUL3Q           $+32, R14, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z21
+	VPANDD           Z20, Z21, Z21
+	VCVTDQ2PS        Z21, Z21
+	VFMADD213PS      Z4, Z19, Z21
+	VMULPS           Z18, Z21, Z21
+	IMUL3Q           $+4, R14, R15
+	LEAQ             (R13)(R15*1), R15
+	VFMADD231PS.BCST (R15), Z21, Z6
+	VFMADD231PS.BCST 2112(R15), Z21, Z7
+	VFMADD231PS.BCST 4224(R15), Z21, Z8
+	VFMADD231PS.BCST 6336(R15), Z21, Z9
+	VFMADD231PS.BCST 8448(R15), Z21, Z10
+	VFMADD231PS.BCST 10560(R15), Z21, Z11
+	VFMADD231PS.BCST 12672(R15), Z21, Z12
+	VFMADD231PS.BCST 14784(R15), Z21, Z13
+	VFMADD231PS.BCST 16896(R15), Z21, Z14
+	VFMADD231PS.BCST 19008(R15), Z21, Z15
+	VFMADD231PS.BCST 21120(R15), Z21, Z16
+	VFMADD231PS.BCST 23232(R15), Z21, Z17
+	ADDQ             $+1, R14
+	CMPQ             R14, $+16
+	JLT              depth9
+	ADDQ             $+1, R12
+	CMPQ             R12, $+2
+	JLT              half8
+	ADDQ             $+1, R9
+	CMPQ             R9, DX
+	JLT              part7
+
+part7_end:
+	VMULPS  Z0, Z6, Z6
+	VMULPS  Z0, Z7, Z7
+	VMULPS  Z0, Z8, Z8
+	VMULPS  Z0, Z9, Z9
+	VMULPS  Z0, Z10, Z10
+	VMULPS  Z0, Z11, Z11
+	VMULPS  Z0, Z12, Z12
+	VMULPS  Z0, Z13, Z13
+	VMULPS  Z0, Z14, Z14
+	VMULPS  Z0, Z15, Z15
+	VMULPS  Z0, Z16, Z16
+	VMULPS  Z0, Z17, Z17
+	IMUL3Q  $+13056, SI, R8
+	MOVQ    1176(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z6, (R8)
+	VMOVUPS Z7, 1088(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 3264(R8)
+	VMOVUPS Z10, 4352(R8)
+	VMOVUPS Z11, 5440(R8)
+	VMOVUPS Z12, 6528(R8)
+	VMOVUPS Z13, 7616(R8)
+	VMOVUPS Z14, 8704(R8)
+	VMOVUPS Z15, 9792(R8)
+	VMOVUPS Z16, 10880(R8)
+	VMOVUPS Z17, 11968(R8)
+	ADDQ    $+1, SI
+	MOVQ    1152(DI), R8
+	CMPQ    SI, R8
+	JLT     query6
+
+query6_end:
+	MOVQ 1168(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1168(DI)
+	CMPQ BX, $+2
+	JLT  key5
+	MOVQ 1088(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1088(DI)
+	MOVQ 1160(DI), CX
+	CMPQ BX, CX
+	JLT  page4
+
+page4_end:
+	MOVQ         1080(DI), BX
+	IMUL3Q       $+32, BX, BX
+	VPBROADCASTD BX, Z6
+	VPADDD       256(DI), Z6, Z7
+	VPADDD       320(DI), Z6, Z6
+	MOVQ         1016(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         1160(DI), CX
+	IMUL3Q       $+32, CX, CX
+	ADDQ         CX, BX
+	MOVQ         1080(DI), CX
+	IMUL3Q       $-32, CX, CX
+	MOVQ         1008(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	MOVQ         $+0, SI
+	MOVQ         1072(DI), R8
+	CMPQ         R8, $+1
+	JLT          edge10_end
+
+edge10:
+	IMUL3Q       $+1088, SI, R8
+	MOVQ         1144(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         1048(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z8
+	MOVLQSX      (R9), R9
+	IMUL3Q       $-1, R9, R10
+	LEAQ         (BX)(R10*1), R10
+	LEAQ         (CX)(R9*1), R9
+	MOVQ         R10, R11
+	CMPL         R10, R9
+	CMOVLLT      R9, R11
+	MOVLQSX      R11, R11
+	MOVQ         R11, R9
+	MOVL         $0x00000000, AX
+	CMPL         R11, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+1, R10
+	MOVL         $0x00000001, AX
+	CMPL         R9, AX
+	CMOVLLT      R9, R10
+	MOVLQSX      R10, R10
+	MOVQ         1160(DI), R9
+	IMULQ        R9, R10
+	IMUL3Q       $+2, R10, R9
+	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          key11_end
+
+key11:
+	IMUL3Q       $+64, R10, R11
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      (R11), Z9
+	IMUL3Q       $+16, R10, R12
+	VPBROADCASTD R12, Z10
+	VPADDD       Z10, Z7, Z11
+	VPADDD       Z10, Z6, Z10
+	VMOVUPS      832(DI), Z12
+	VPCMPGTD     Z10, Z8, K1
+	VBLENDMPS    Z12, Z9, K1, Z9
+	VMOVUPS      832(DI), Z10
+	VPCMPGTD     Z11, Z8, K1
+	VBLENDMPS    Z9, Z10, K1, Z9
+	VMOVUPS      Z9, (R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, R9
+	JLT          key11
+
+key11_end:
+	ADDQ $+1, SI
+	MOVQ 1072(DI), R8
+	CMPQ SI, R8
+	JLT  edge10
+
+edge10_end:
+	MOVQ $+0, BX
+	MOVQ 1072(DI), CX
+	CMPQ CX, $+1
+	JLT  softmax12_end
+
+softmax12:
+	IMUL3Q  $+1088, BX, CX
+	MOVQ    1144(DI), SI
+	LEAQ    (SI)(CX*1), CX
+	VMOVUPS 832(DI), Z6
+	VMOVUPS 832(DI), Z7
+	MOVQ    $+0, SI
+	MOVQ    1160(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk13_end
+
+chunk13:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS (R8), Z8
+	VMAXPS  Z6, Z8, Z6
+	VMOVUPS 64(R8), Z8
+	VMAXPS  Z7, Z8, Z7
+	ADDQ    $+1, SI
+	MOVQ    1160(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk13
+
+chunk13_end:
+	VPANDD     896(DI), Z6, Z8
+	VPANDD     896(DI), Z7, Z9
+	VPXORD     896(DI), Z6, Z10
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z10, Z6, K1, Z6
+	VMOVUPS    384(DI), Z10
+	VMOVUPS    896(DI), Z11
+	VPCMPGTD   Z8, Z10, K1
+	VBLENDMPS  Z6, Z11, K1, Z6
+	VPXORD     896(DI), Z7, Z8
+	VPCMPGTD   Z7, Z1, K1
+	VBLENDMPS  Z8, Z7, K1, Z7
+	VMOVUPS    384(DI), Z8
+	VMOVUPS    896(DI), Z10
+	VPCMPGTD   Z9, Z8, K1
+	VBLENDMPS  Z7, Z10, K1, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VPMAXSD    Z7, Z6, Z6
+	VPXORD     896(DI), Z6, Z7
+	VPCMPGTD   Z6, Z1, K1
+	VBLENDMPS  Z7, Z6, K1, Z6
+	VPXORD     X7, X7, X7
+	VPXORD     X8, X8, X8
+	MOVQ       $+0, SI
+	MOVQ       1160(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk14_end
+
+chunk14:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (CX)(R8*1), R8
+	VMOVUPS     (R8), Z9
+	VMOVUPS     64(R8), Z10
+	VSUBPS      Z6, Z9, Z9
+	VSUBPS      Z6, Z10, Z10
+	VADDPS      Z5, Z9, Z11
+	VADDPS      Z5, Z10, Z12
+	VSUBPS      Z5, Z11, Z13
+	VSUBPS      Z5, Z12, Z14
+	VSUBPS      Z13, Z9, Z13
+	VSUBPS      Z14, Z10, Z14
+	VMOVUPS     512(DI), Z15
+	VFMADD231PS 448(DI), Z13, Z15
+	VMOVUPS     512(DI), Z16
+	VFMADD231PS 448(DI), Z14, Z16
+	VFMADD213PS 576(DI), Z13, Z15
+	VFMADD213PS 576(DI), Z14, Z16
+	VFMADD213PS 640(DI), Z13, Z15
+	VFMADD213PS 640(DI), Z14, Z16
+	VFMADD213PS 704(DI), Z13, Z15
+	VFMADD213PS Z3, Z13, Z15
+	VFMADD213PS 704(DI), Z14, Z16
+	VFMADD213PS Z3, Z14, Z16
+	VPSLLD      $0x17, Z11, Z11
+	VPSLLD      $0x17, Z12, Z12
+	VMOVUPS     768(DI), Z13
+	VCMPPS      $0x11, Z13, Z9, K1
+	VBLENDMPS   Z1, Z11, K1, Z9
+	VMULPS      Z9, Z15, Z9
+	VMOVUPS     768(DI), Z11
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z1, Z12, K1, Z10
+	VMULPS      Z10, Z16, Z10
+	VMOVUPS     Z9, (R8)
+	VMOVUPS     Z10, 64(R8)
+	VADDPS      Z9, Z7, Z7
+	VADDPS      Z10, Z8, Z8
+	ADDQ        $+1, SI
+	MOVQ        1160(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk14
+
+chunk14_end:
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0x4e, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VSHUFI32X4   $0xb1, Z7, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0x4e, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	VPSHUFD      $0xb1, Z7, Z8
+	VADDPS       Z8, Z7, Z7
+	IMUL3Q       $+2112, BX, SI
+	MOVQ         1096(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD 2048(SI), Z8
+	VMAXPS       Z6, Z8, Z9
+	VSUBPS       Z9, Z8, Z8
+	VADDPS       Z5, Z8, Z10
+	VSUBPS       Z5, Z10, Z11
+	VSUBPS       Z11, Z8, Z11
+	VMOVUPS      512(DI), Z12
+	VFMADD231PS  448(DI), Z11, Z12
+	VFMADD213PS  576(DI), Z11, Z12
+	VFMADD213PS  640(DI), Z11, Z12
+	VFMADD213PS  704(DI), Z11, Z12
+	VFMADD213PS  Z3, Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      768(DI), Z11
+	VCMPPS       $0x11, Z11, Z8, K1
+	VBLENDMPS    Z1, Z10, K1, Z8
+	VMULPS       Z8, Z12, Z8
+	VSUBPS       Z9, Z6, Z6
+	VADDPS       Z5, Z6, Z10
+	VSUBPS       Z5, Z10, Z11
+	VSUBPS       Z11, Z6, Z11
+	VMOVUPS      512(DI), Z12
+	VFMADD231PS  448(DI), Z11, Z12
+	VFMADD213PS  576(DI), Z11, Z12
+	VFMADD213PS  640(DI), Z11, Z12
+	VFMADD213PS  704(DI), Z11, Z12
+	VFMADD213PS  Z3, Z11, Z12
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      768(DI), Z11
+	VCMPPS       $0x11, Z11, Z6, K1
+	VBLENDMPS    Z1, Z10, K1, Z6
+	VMULPS       Z6, Z12, Z6
+	VMOVSS       X9, 2048(SI)
+	VPBROADCASTD 2052(SI), Z9
+	VMULPS       Z8, Z9, Z9
+	VFMADD231PS  Z6, Z7, Z9
+	VMOVSS       X9, 2052(SI)
+	VMOVSS       X8, 1024(CX)
+	VMOVSS       X6, 1028(CX)
+	ADDQ         $+1, BX
+	MOVQ         1072(DI), CX
+	CMPQ         BX, CX
+	JLT          softmax12
+
+softmax12_end:
+	MOVQ $+0, BX
+	MOVQ BX, 1080(DI)
+	MOVQ 1136(DI), BX
+	CMPQ BX, $+1
+	JLT  channel15_end
+
+channel15:
+	MOVQ         1080(DI), BX
+	ANDQ         $+1, BX
+	VPBROADCASTD BX, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD213PS  Z3, Z2, Z6
+	MOVQ         1080(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         1064(DI), SI
+	IMULQ        SI, CX
+	IMUL3Q       $+640, CX, CX
+	MOVQ         1056(DI), SI
+	LEAQ         (SI)(CX*1), CX
+	IMUL3Q       $+225, BX, BX
+	ADDQ         $+15, BX
+	VPBROADCASTD BX, Z7
+	MOVQ         1080(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         1096(DI), SI
+	LEAQ         (SI)(BX*1), BX
+	MOVQ         $+0, SI
+	MOVQ         1152(DI), R8
+	CMPQ         R8, $+1
+	JLT          query16_end
+
+query16:
+	IMUL3Q $+13056, SI, R8
+	MOVQ   1144(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -6733,366 +30935,127 @@ query3:
 	VPXORD X17, X17, X17
 	VPXORD X18, X18, X18
 	VPXORD X19, X19, X19
-	VPXORD X20, X20, X20
-	VPXORD X21, X21, X21
-	VPXORD X22, X22, X22
 	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    part4_end
+	MOVQ   1160(DI), R10
+	CMPQ   R10, $+1
+	JLT    past17_end
 
-part4:
-	IMUL3Q    $+576, R9, R10
-	LEAQ      (CX)(R10*1), R11
-	LEAQ      (DX)(R10*1), R10
-	VCVTPH2PS 512(R10), Z23
-	IMUL3Q    $+128, R9, R10
-	LEAQ      (R8)(R10*1), R10
-	MOVQ      $+0, R12
+past17:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    1120(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+640, R10, R10
+	LEAQ    (CX)(R10*1), R10
+	IMUL3Q  $+128, R9, R11
+	LEAQ    (R8)(R11*1), R11
+	MOVQ    $+0, R12
 
-half5:
-	VPBROADCASTD R12, Z24
-	VCVTDQ2PS    Z24, Z24
-	VFMADD213PS  Z3, Z2, Z24
-	IMUL3Q       $+225, R12, R13
-	ADDQ         $+15, R13
-	VPBROADCASTD R13, Z25
-	IMUL3Q       $+64, R12, R13
-	LEAQ         (R10)(R13*1), R13
-	MOVQ         $+0, R14
-
-depth6:
-	IMUL3Q           $+32, R14, R15
-	LEAQ             (R11)(R15*1), R15
-	VPMOVZXBD        (R15), Z26
-	VPANDD           Z25, Z26, Z26
-	VCVTDQ2PS        Z26, Z26
-	VFMADD213PS      Z4, Z24, Z26
-	VMULPS           Z23, Z26, Z26
-	IMUL3Q           $+4, R14, R15
-	LEAQ             (R13)(R15*1), R15
-	VFMADD231PS.BCST (R15), Z26, Z11
-	VFMADD231PS.BCST 2112(R15), Z26, Z12
-	VFMADD231PS.BCST 4224(R15), Z26, Z13
-	VFMADD231PS.BCST 6336(R15), Z26, Z14
-	VFMADD231PS.BCST 8448(R15), Z26, Z15
-	VFMADD231PS.BCST 10560(R15), Z26, Z16
-	VFMADD231PS.BCST 12672(R15), Z26, Z17
-	VFMADD231PS.BCST 14784(R15), Z26, Z18
-	VFMADD231PS.BCST 16896(R15), Z26, Z19
-	VFMADD231PS.BCST 19008(R15), Z26, Z20
-	VFMADD231PS.BCST 21120(R15), Z26, Z21
-	VFMADD231PS.BCST 23232(R15), Z26, Z22
-	ADDQ             $+1, R14
-	CMPQ             R14, $+16
-	JLT              depth6
+offset18:
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z20
+	VPANDD           Z7, Z20, Z20
+	VCVTDQ2PS        Z20, Z20
+	VFMADD213PS      Z4, Z6, Z20
+	VMULPS.BCST      512(R14), Z20, Z20
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z20, Z8
+	VFMADD231PS.BCST 1088(R13), Z20, Z9
+	VFMADD231PS.BCST 2176(R13), Z20, Z10
+	VFMADD231PS.BCST 3264(R13), Z20, Z11
+	VFMADD231PS.BCST 4352(R13), Z20, Z12
+	VFMADD231PS.BCST 5440(R13), Z20, Z13
+	VFMADD231PS.BCST 6528(R13), Z20, Z14
+	VFMADD231PS.BCST 7616(R13), Z20, Z15
+	VFMADD231PS.BCST 8704(R13), Z20, Z16
+	VFMADD231PS.BCST 9792(R13), Z20, Z17
+	VFMADD231PS.BCST 10880(R13), Z20, Z18
+	VFMADD231PS.BCST 11968(R13), Z20, Z19
 	ADDQ             $+1, R12
-	CMPQ             R12, $+2
-	JLT              half5
+	CMPQ             R12, $+32
+	JLT              offset18
 	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              part4
+	MOVQ             1160(DI), R10
+	CMPQ             R9, R10
+	JLT              past17
 
-part4_end:
-	VMULPS       Z5, Z11, Z11
-	VMULPS       Z5, Z12, Z12
-	VMULPS       Z5, Z13, Z13
-	VMULPS       Z5, Z14, Z14
-	VMULPS       Z5, Z15, Z15
-	VMULPS       Z5, Z16, Z16
-	VMULPS       Z5, Z17, Z17
-	VMULPS       Z5, Z18, Z18
-	VMULPS       Z5, Z19, Z19
-	VMULPS       Z5, Z20, Z20
-	VMULPS       Z5, Z21, Z21
-	VMULPS       Z5, Z22, Z22
-	IMUL3Q       $+48, SI, R8
-	MOVQ         336(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VPBROADCASTD (R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z11, K1, Z11
-	VPBROADCASTD 4(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z12, K1, Z12
-	VPBROADCASTD 8(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z13, K1, Z13
-	VPBROADCASTD 12(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z14, K1, Z14
-	VPBROADCASTD 16(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z15, K1, Z15
-	VPBROADCASTD 20(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z16, K1, Z16
-	VPBROADCASTD 24(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z17, K1, Z17
-	VPBROADCASTD 28(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z18, K1, Z18
-	VPBROADCASTD 32(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z19, K1, Z19
-	VPBROADCASTD 36(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z20, K1, Z20
-	VPBROADCASTD 40(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z21, K1, Z21
-	VPBROADCASTD 44(R8), Z23
-	VPCMPGTD     Z9, Z23, K1
-	VBLENDMPS    Z6, Z22, K1, Z22
-	VPBROADCASTD (R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z11, Z6, K1, Z11
-	VPBROADCASTD 4(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z12, Z6, K1, Z12
-	VPBROADCASTD 8(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z13, Z6, K1, Z13
-	VPBROADCASTD 12(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z14, Z6, K1, Z14
-	VPBROADCASTD 16(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z15, Z6, K1, Z15
-	VPBROADCASTD 20(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z16, Z6, K1, Z16
-	VPBROADCASTD 24(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z17, Z6, K1, Z17
-	VPBROADCASTD 28(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z18, Z6, K1, Z18
-	VPBROADCASTD 32(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z19, Z6, K1, Z19
-	VPBROADCASTD 36(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z20, Z6, K1, Z20
-	VPBROADCASTD 40(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z21, Z6, K1, Z21
-	VPBROADCASTD 44(R8), Z23
-	VPCMPGTD     Z10, Z23, K1
-	VBLENDMPS    Z22, Z6, K1, Z22
-	IMUL3Q       $+13056, SI, R8
-	MOVQ         352(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z11, (R8)
-	VMOVUPS      Z12, 1088(R8)
-	VMOVUPS      Z13, 2176(R8)
-	VMOVUPS      Z14, 3264(R8)
-	VMOVUPS      Z15, 4352(R8)
-	VMOVUPS      Z16, 5440(R8)
-	VMOVUPS      Z17, 6528(R8)
-	VMOVUPS      Z18, 7616(R8)
-	VMOVUPS      Z19, 8704(R8)
-	VMOVUPS      Z20, 9792(R8)
-	VMOVUPS      Z21, 10880(R8)
-	VMOVUPS      Z22, 11968(R8)
-	ADDQ         $+1, SI
-	MOVQ         344(DI), R8
-	CMPQ         SI, R8
-	JLT          query3
+past17_end:
+	IMUL3Q           $+25344, SI, R9
+	LEAQ             (BX)(R9*1), R9
+	VMOVUPS          (R9), Z20
+	VMOVUPS          2112(R9), Z21
+	VMOVUPS          4224(R9), Z22
+	VMOVUPS          6336(R9), Z23
+	VMOVUPS          8448(R9), Z24
+	VMOVUPS          10560(R9), Z25
+	VMOVUPS          12672(R9), Z26
+	VMOVUPS          14784(R9), Z27
+	VMOVUPS          16896(R9), Z28
+	VMOVUPS          19008(R9), Z29
+	VMOVUPS          21120(R9), Z30
+	VMOVUPS          23232(R9), Z31
+	VMULPS.BCST      1024(R8), Z20, Z20
+	VFMADD231PS.BCST 1028(R8), Z8, Z20
+	VMULPS.BCST      2112(R8), Z21, Z8
+	VFMADD231PS.BCST 2116(R8), Z9, Z8
+	VMULPS.BCST      3200(R8), Z22, Z9
+	VFMADD231PS.BCST 3204(R8), Z10, Z9
+	VMULPS.BCST      4288(R8), Z23, Z10
+	VFMADD231PS.BCST 4292(R8), Z11, Z10
+	VMULPS.BCST      5376(R8), Z24, Z11
+	VFMADD231PS.BCST 5380(R8), Z12, Z11
+	VMULPS.BCST      6464(R8), Z25, Z12
+	VFMADD231PS.BCST 6468(R8), Z13, Z12
+	VMULPS.BCST      7552(R8), Z26, Z13
+	VFMADD231PS.BCST 7556(R8), Z14, Z13
+	VMULPS.BCST      8640(R8), Z27, Z14
+	VFMADD231PS.BCST 8644(R8), Z15, Z14
+	VMULPS.BCST      9728(R8), Z28, Z15
+	VFMADD231PS.BCST 9732(R8), Z16, Z15
+	VMULPS.BCST      10816(R8), Z29, Z16
+	VFMADD231PS.BCST 10820(R8), Z17, Z16
+	VMULPS.BCST      11904(R8), Z30, Z17
+	VFMADD231PS.BCST 11908(R8), Z18, Z17
+	VMULPS.BCST      12992(R8), Z31, Z18
+	VFMADD231PS.BCST 12996(R8), Z19, Z18
+	VMOVUPS          Z20, (R9)
+	VMOVUPS          Z8, 2112(R9)
+	VMOVUPS          Z9, 4224(R9)
+	VMOVUPS          Z10, 6336(R9)
+	VMOVUPS          Z11, 8448(R9)
+	VMOVUPS          Z12, 10560(R9)
+	VMOVUPS          Z13, 12672(R9)
+	VMOVUPS          Z14, 14784(R9)
+	VMOVUPS          Z15, 16896(R9)
+	VMOVUPS          Z16, 19008(R9)
+	VMOVUPS          Z17, 21120(R9)
+	VMOVUPS          Z18, 23232(R9)
+	ADDQ             $+1, SI
+	MOVQ             1152(DI), R8
+	CMPQ             SI, R8
+	JLT              query16
 
-query3_end:
-	MOVQ 320(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 320(DI)
-	CMPQ CX, $+2
-	JLT  key2
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 304(DI), DX
-	CMPQ CX, DX
-	JLT  page1
+query16_end:
+	MOVQ 1080(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1080(DI)
+	MOVQ 1136(DI), CX
+	CMPQ BX, CX
+	JLT  channel15
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
-	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
-	CMPQ         DX, $+1
-	JLT          softmax7_end
+channel15_end:
+	MOVQ 1040(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 1040(DI)
+	MOVQ 1024(DI), CX
+	CMPQ BX, CX
+	JLT  segment1
 
-softmax7:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z6, Z21
-	VMOVAPS Z6, Z22
-	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
-	CMPQ    R8, $+1
-	JLT     chunk8_end
-
-chunk8:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk8
-
-chunk8_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk9_end
-
-chunk9:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z4, Z26
-	VMAXPS      Z25, Z4, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z8, Z28
-	VFMADD231PS Z7, Z26, Z28
-	VMOVAPS     Z8, Z29
-	VFMADD231PS Z7, Z27, Z29
-	VSUBPS      Z8, Z28, Z30
-	VSUBPS      Z8, Z29, Z31
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z10, Z30, Z26
-	VFMADD231PS Z9, Z31, Z27
-	VFMADD231PS Z10, Z31, Z27
-	VMOVAPS     Z12, Z30
-	VFMADD231PS Z26, Z11, Z30
-	VMOVAPS     Z12, Z31
-	VFMADD231PS Z27, Z11, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z3, Z26, Z30
-	VFMADD213PS Z3, Z26, Z30
-	VFMADD213PS Z3, Z27, Z31
-	VFMADD213PS Z3, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk9
-
-chunk9_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, DX
-	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
-	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
-	CMPQ       CX, DX
-	JLT        softmax7
-
-softmax7_end:
+segment1_end:
 	VZEROUPPER
 	RET

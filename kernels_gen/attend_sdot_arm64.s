@@ -2,20 +2,2126 @@
 
 #include "textflag.h"
 
-// attend_q8_0_sdot_8x12: key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
-TEXT ·attend_q8_0_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
+// attend_kf16_vq8_0_sdot_16x6_channeltile4_columntile8: channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
+TEXT ·attend_kf16_vq8_0_sdot_16x6_channeltile4_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf901e003 // str x3, [x0, #960]
+	WORD $0x4e040c62 // dup v2.4s, w3
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0xf941e004 // ldr x4, [x0, #960]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0x4e040c82 // dup v2.4s, w4
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0xf9401804 // ldr x4, [x0, #48]
+	WORD $0xf901c004 // str x4, [x0, #896]
+	WORD $0xf9403c04 // ldr x4, [x0, #120]
+	WORD $0xf901c404 // str x4, [x0, #904]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9021c05 // str x5, [x0, #1080]
+	WORD $0xf9404005 // ldr x5, [x0, #128]
+	WORD $0xf901c805 // str x5, [x0, #912]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf901fc05 // str x5, [x0, #1016]
+	WORD $0xf9400c05 // ldr x5, [x0, #24]
+	WORD $0xf901cc05 // str x5, [x0, #920]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901d005 // str x5, [x0, #928]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf9400006 // ldr x6, [x0, #0]
+	WORD $0xf9020806 // str x6, [x0, #1040]
+	WORD $0xf9401406 // ldr x6, [x0, #40]
+	WORD $0xf9022006 // str x6, [x0, #1088]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
+	WORD $0x910014c6 // add x6, x6, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xf901e407 // str x7, [x0, #968]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0xf9400407 // ldr x7, [x0, #8]
+	WORD $0xf901ec07 // str x7, [x0, #984]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf901d802 // str x2, [x0, #944]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf901f402 // str x2, [x0, #1000]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010002 // add x2, x0, x1
+	WORD $0xf9020c02 // str x2, [x0, #1048]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf901f002 // str x2, [x0, #992]
+	WORD $0xf941e402 // ldr x2, [x0, #968]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x91001c42 // add x2, x2, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf901dc02 // str x2, [x0, #952]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941dc02 // ldr x2, [x0, #952]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT segment1_end
+
+segment1:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0xf941c403 // ldr x3, [x0, #904]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941c003 // ldr x3, [x0, #896]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf901f802 // str x2, [x0, #1008]
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941c803 // ldr x3, [x0, #912]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xd2800022 // movz x2, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a82b062 // csel w2, w3, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf941fc03 // ldr x3, [x0, #1016]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT empty2_end
+
+empty2:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf941f807 // ldr x7, [x0, #1008]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0xbd0800a1 // str s1, [x5, #2048]
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0xbd0804a1 // str s1, [x5, #2052]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9421c08 // ldr x8, [x0, #1080]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT channel3_end
+
+channel3:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d800101 // str q1, [x8, #0]
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d800901 // str q1, [x8, #32]
+	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3d800d01 // str q1, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9421c08 // ldr x8, [x0, #1080]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT channel3
+
+channel3_end:
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xeb02007f // cmp x3, x2
+	BLT empty2
+
+empty2_end:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941d403 // ldr x3, [x0, #936]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xf9020403 // str x3, [x0, #1032]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf941d005 // ldr x5, [x0, #928]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf9021003 // str x3, [x0, #1056]
+	WORD $0xf9420403 // ldr x3, [x0, #1032]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x91002042 // add x2, x2, #8
+	WORD $0xf941e405 // ldr x5, [x0, #968]
+	WORD $0x910000a7 // add x7, x5, #0
+	WORD $0x6b07005f // cmp w2, w7
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x8b050062 // add x2, x3, x5
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xd2800102 // movz x2, #8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a82b062 // csel w2, w3, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9020003 // str x3, [x0, #1024]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT page4_end
+
+page4:
+	WORD $0xf9420003 // ldr x3, [x0, #1024]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9421005 // ldr x5, [x0, #1056]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
+	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf9021403 // str x3, [x0, #1064]
+	WORD $0xf9420003 // ldr x3, [x0, #1024]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9422005 // ldr x5, [x0, #1088]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf9021803 // str x3, [x0, #1072]
+	WORD $0xd2800003 // movz x3, #0
+
+key5:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9421407 // ldr x7, [x0, #1064]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0xf9421808 // ldr x8, [x0, #1072]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT query6_end
+
+query6:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf942080a // ldr x10, [x0, #1040]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part7_end
+
+part7:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth8:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xfd4001d9 // ldr d25, [x14, #0]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9fa // ld1r {v26.4s}, [x15]
+	WORD $0x4e3acf21 // fmla v1.4s, v25.4s, v26.4s
+	WORD $0xfd4005db // ldr d27, [x14, #8]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x4e3acf62 // fmla v2.4s, v27.4s, v26.4s
+	WORD $0xfd4009dc // ldr d28, [x14, #16]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x4e3acf83 // fmla v3.4s, v28.4s, v26.4s
+	WORD $0xfd400ddd // ldr d29, [x14, #24]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3acfa4 // fmla v4.4s, v29.4s, v26.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
+	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
+	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
+	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf29 // fmla v9.4s, v25.4s, v26.4s
+	WORD $0x4e3acf6a // fmla v10.4s, v27.4s, v26.4s
+	WORD $0x4e3acf8b // fmla v11.4s, v28.4s, v26.4s
+	WORD $0x4e3acfac // fmla v12.4s, v29.4s, v26.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2d // fmla v13.4s, v25.4s, v26.4s
+	WORD $0x4e3acf6e // fmla v14.4s, v27.4s, v26.4s
+	WORD $0x4e3acf8f // fmla v15.4s, v28.4s, v26.4s
+	WORD $0x4e3acfb0 // fmla v16.4s, v29.4s, v26.4s
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
+	WORD $0x4e3acf72 // fmla v18.4s, v27.4s, v26.4s
+	WORD $0x4e3acf93 // fmla v19.4s, v28.4s, v26.4s
+	WORD $0x4e3acfb4 // fmla v20.4s, v29.4s, v26.4s
+	WORD $0xd2852801 // movz x1, #10560
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
+	WORD $0x4e3acf76 // fmla v22.4s, v27.4s, v26.4s
+	WORD $0x4e3acf97 // fmla v23.4s, v28.4s, v26.4s
+	WORD $0x4e3acfb8 // fmla v24.4s, v29.4s, v26.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth8
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT part7
+
+part7_end:
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x6e20df18 // fmul v24.4s, v24.4s, v0.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800923 // str q3, [x9, #32]
+	WORD $0x3d800d24 // str q4, [x9, #48]
+	WORD $0x3d811125 // str q5, [x9, #1088]
+	WORD $0x3d811526 // str q6, [x9, #1104]
+	WORD $0x3d811927 // str q7, [x9, #1120]
+	WORD $0x3d811d28 // str q8, [x9, #1136]
+	WORD $0x3d822129 // str q9, [x9, #2176]
+	WORD $0x3d82252a // str q10, [x9, #2192]
+	WORD $0x3d82292b // str q11, [x9, #2208]
+	WORD $0x3d822d2c // str q12, [x9, #2224]
+	WORD $0x3d83312d // str q13, [x9, #3264]
+	WORD $0x3d83352e // str q14, [x9, #3280]
+	WORD $0x3d83392f // str q15, [x9, #3296]
+	WORD $0x3d833d30 // str q16, [x9, #3312]
+	WORD $0x3d844131 // str q17, [x9, #4352]
+	WORD $0x3d844532 // str q18, [x9, #4368]
+	WORD $0x3d844933 // str q19, [x9, #4384]
+	WORD $0x3d844d34 // str q20, [x9, #4400]
+	WORD $0x3d855135 // str q21, [x9, #5440]
+	WORD $0x3d855536 // str q22, [x9, #5456]
+	WORD $0x3d855937 // str q23, [x9, #5472]
+	WORD $0x3d855d38 // str q24, [x9, #5488]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
+	BLT query6
+
+query6_end:
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01007f // cmp x3, x1
+	BLT key5
+	WORD $0xf9420003 // ldr x3, [x0, #1024]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9020003 // str x3, [x0, #1024]
+	WORD $0xeb02007f // cmp x3, x2
+	BLT page4
+
+page4_end:
+	WORD $0xf9420403 // ldr x3, [x0, #1032]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c61 // dup v1.4s, w3
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9420405 // ldr x5, [x0, #1032]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941d807 // ldr x7, [x0, #944]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941fc08 // ldr x8, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT edge9_end
+
+edge9:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9422009 // ldr x9, [x0, #1088]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0xf941ec0a // ldr x10, [x0, #984]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x4d40c923 // ld1r {v3.4s}, [x9]
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a006a // add x10, x3, x10
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9100014b // add x11, x10, #0
+	WORD $0x6b09015f // cmp w10, w9
+	WORD $0x1a8bb12b // csel w11, w9, w11, lt
+	WORD $0x93407d6b // sxtw x11, w11
+	WORD $0x91000169 // add x9, x11, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01017f // cmp w11, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a89b029 // csel w9, w1, w9, lt
+	WORD $0x93407d29 // sxtw x9, w9
+	WORD $0xd280002a // movz x10, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01013f // cmp w9, w1
+	WORD $0x1a8ab12a // csel w10, w9, w10, lt
+	WORD $0x93407d4a // sxtw x10, w10
+	WORD $0x9b027d49 // mul x9, x10, x2
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT key10_end
+
+key10:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc00164 // ldr q4, [x11, #0]
+	WORD $0x3dc00565 // ldr q5, [x11, #16]
+	WORD $0x3dc00966 // ldr q6, [x11, #32]
+	WORD $0x3dc00d67 // ldr q7, [x11, #48]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x4e040d88 // dup v8.4s, w12
+	WORD $0x4ea88449 // add v9.4s, v2.4s, v8.4s
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x4eaa852a // add v10.4s, v9.4s, v10.4s
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x4eab852b // add v11.4s, v9.4s, v11.4s
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x4eac852c // add v12.4s, v9.4s, v12.4s
+	WORD $0x4ea88428 // add v8.4s, v1.4s, v8.4s
+	WORD $0x3dc0440d // ldr q13, [x0, #272]
+	WORD $0x4ead850d // add v13.4s, v8.4s, v13.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x4ead346f // cmgt v15.4s, v3.4s, v13.4s
+	WORD $0x6e651dcf // bsl v15.16b, v14.16b, v5.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x4eaa346e // cmgt v14.4s, v3.4s, v10.4s
+	WORD $0x6e6d1cae // bsl v14.16b, v5.16b, v13.16b
+	WORD $0x4eae1dc5 // orr v5.16b, v14.16b, v14.16b
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x4eaa850a // add v10.4s, v8.4s, v10.4s
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x4eaa346e // cmgt v14.4s, v3.4s, v10.4s
+	WORD $0x6e661dae // bsl v14.16b, v13.16b, v6.16b
+	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4eab346d // cmgt v13.4s, v3.4s, v11.4s
+	WORD $0x6e6a1ccd // bsl v13.16b, v6.16b, v10.16b
+	WORD $0x4ead1da6 // orr v6.16b, v13.16b, v13.16b
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x4eaa850a // add v10.4s, v8.4s, v10.4s
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x4eaa346d // cmgt v13.4s, v3.4s, v10.4s
+	WORD $0x6e671d6d // bsl v13.16b, v11.16b, v7.16b
+	WORD $0x4ead1da7 // orr v7.16b, v13.16b, v13.16b
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4eac346b // cmgt v11.4s, v3.4s, v12.4s
+	WORD $0x6e6a1ceb // bsl v11.16b, v7.16b, v10.16b
+	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4ea8346b // cmgt v11.4s, v3.4s, v8.4s
+	WORD $0x6e641d4b // bsl v11.16b, v10.16b, v4.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4ea9346a // cmgt v10.4s, v3.4s, v9.4s
+	WORD $0x6e681c8a // bsl v10.16b, v4.16b, v8.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3d800164 // str q4, [x11, #0]
+	WORD $0x3d800565 // str q5, [x11, #16]
+	WORD $0x3d800966 // str q6, [x11, #32]
+	WORD $0x3d800d67 // str q7, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb09015f // cmp x10, x9
+	BLT key10
+
+key10_end:
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941fc08 // ldr x8, [x0, #1016]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT edge9
+
+edge9_end:
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf941fc05 // ldr x5, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT softmax11_end
+
+softmax11:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9422007 // ldr x7, [x0, #1088]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk12_end
+
+chunk12:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00109 // ldr q9, [x8, #0]
+	WORD $0x6ea1e52a // fcmgt v10.4s, v9.4s, v1.4s
+	WORD $0x6e611d2a // bsl v10.16b, v9.16b, v1.16b
+	WORD $0x4eaa1d41 // orr v1.16b, v10.16b, v10.16b
+	WORD $0x3dc00509 // ldr q9, [x8, #16]
+	WORD $0x6ea2e52a // fcmgt v10.4s, v9.4s, v2.4s
+	WORD $0x6e621d2a // bsl v10.16b, v9.16b, v2.16b
+	WORD $0x4eaa1d42 // orr v2.16b, v10.16b, v10.16b
+	WORD $0x3dc00909 // ldr q9, [x8, #32]
+	WORD $0x6ea3e52a // fcmgt v10.4s, v9.4s, v3.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc00d09 // ldr q9, [x8, #48]
+	WORD $0x6ea4e52a // fcmgt v10.4s, v9.4s, v4.4s
+	WORD $0x6e641d2a // bsl v10.16b, v9.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc01109 // ldr q9, [x8, #64]
+	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	WORD $0x6e651d2a // bsl v10.16b, v9.16b, v5.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x3dc01509 // ldr q9, [x8, #80]
+	WORD $0x6ea6e52a // fcmgt v10.4s, v9.4s, v6.4s
+	WORD $0x6e661d2a // bsl v10.16b, v9.16b, v6.16b
+	WORD $0x4eaa1d46 // orr v6.16b, v10.16b, v10.16b
+	WORD $0x3dc01909 // ldr q9, [x8, #96]
+	WORD $0x6ea7e52a // fcmgt v10.4s, v9.4s, v7.4s
+	WORD $0x6e671d2a // bsl v10.16b, v9.16b, v7.16b
+	WORD $0x4eaa1d47 // orr v7.16b, v10.16b, v10.16b
+	WORD $0x3dc01d09 // ldr q9, [x8, #112]
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6e681d2a // bsl v10.16b, v9.16b, v8.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
+	BLT chunk12
+
+chunk12_end:
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x4e291c29 // and v9.16b, v1.16b, v9.16b
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4e2a1c4a // and v10.16b, v2.16b, v10.16b
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e2b1c6b // and v11.16b, v3.16b, v11.16b
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x4e2c1c8c // and v12.16b, v4.16b, v12.16b
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x4e2d1cad // and v13.16b, v5.16b, v13.16b
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x6e311c31 // eor v17.16b, v1.16b, v17.16b
+	WORD $0x3dc0b412 // ldr q18, [x0, #720]
+	WORD $0x4ea13653 // cmgt v19.4s, v18.4s, v1.4s
+	WORD $0x6e611e33 // bsl v19.16b, v17.16b, v1.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc05011 // ldr q17, [x0, #320]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4ea93633 // cmgt v19.4s, v17.4s, v9.4s
+	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x6e291c49 // eor v9.16b, v2.16b, v9.16b
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x4ea23632 // cmgt v18.4s, v17.4s, v2.4s
+	WORD $0x6e621d32 // bsl v18.16b, v9.16b, v2.16b
+	WORD $0x4eb21e42 // orr v2.16b, v18.16b, v18.16b
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4eaa3532 // cmgt v18.4s, v9.4s, v10.4s
+	WORD $0x6e711c52 // bsl v18.16b, v2.16b, v17.16b
+	WORD $0x4eb21e42 // orr v2.16b, v18.16b, v18.16b
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x6e291c69 // eor v9.16b, v3.16b, v9.16b
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x4ea33551 // cmgt v17.4s, v10.4s, v3.4s
+	WORD $0x6e631d31 // bsl v17.16b, v9.16b, v3.16b
+	WORD $0x4eb11e23 // orr v3.16b, v17.16b, v17.16b
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4eab3531 // cmgt v17.4s, v9.4s, v11.4s
+	WORD $0x6e6a1c71 // bsl v17.16b, v3.16b, v10.16b
+	WORD $0x4eb11e23 // orr v3.16b, v17.16b, v17.16b
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x6e291c89 // eor v9.16b, v4.16b, v9.16b
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x4ea4354b // cmgt v11.4s, v10.4s, v4.4s
+	WORD $0x6e641d2b // bsl v11.16b, v9.16b, v4.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4eac352b // cmgt v11.4s, v9.4s, v12.4s
+	WORD $0x6e6a1c8b // bsl v11.16b, v4.16b, v10.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x6e291ca9 // eor v9.16b, v5.16b, v9.16b
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x4ea5354b // cmgt v11.4s, v10.4s, v5.4s
+	WORD $0x6e651d2b // bsl v11.16b, v9.16b, v5.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4ead352b // cmgt v11.4s, v9.4s, v13.4s
+	WORD $0x6e6a1cab // bsl v11.16b, v5.16b, v10.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x4ea56421 // smax v1.4s, v1.4s, v5.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x6e251cc5 // eor v5.16b, v6.16b, v5.16b
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x4ea6352a // cmgt v10.4s, v9.4s, v6.4s
+	WORD $0x6e661caa // bsl v10.16b, v5.16b, v6.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x4eae34ca // cmgt v10.4s, v6.4s, v14.4s
+	WORD $0x6e691caa // bsl v10.16b, v5.16b, v9.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x4ea56442 // smax v2.4s, v2.4s, v5.4s
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x6e251ce5 // eor v5.16b, v7.16b, v5.16b
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x4ea734c9 // cmgt v9.4s, v6.4s, v7.4s
+	WORD $0x6e671ca9 // bsl v9.16b, v5.16b, v7.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4eaf34c9 // cmgt v9.4s, v6.4s, v15.4s
+	WORD $0x6e671ca9 // bsl v9.16b, v5.16b, v7.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x4ea56463 // smax v3.4s, v3.4s, v5.4s
+	WORD $0x4ea36421 // smax v1.4s, v1.4s, v3.4s
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x6e231d03 // eor v3.16b, v8.16b, v3.16b
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x4ea834a6 // cmgt v6.4s, v5.4s, v8.4s
+	WORD $0x6e681c66 // bsl v6.16b, v3.16b, v8.16b
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x4eb034a7 // cmgt v7.4s, v5.4s, v16.4s
+	WORD $0x6e661c67 // bsl v7.16b, v3.16b, v6.16b
+	WORD $0x4ea71ce3 // orr v3.16b, v7.16b, v7.16b
+	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
+	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x6e221c22 // eor v2.16b, v1.16b, v2.16b
+	WORD $0x3dc0b403 // ldr q3, [x0, #720]
+	WORD $0x4ea13464 // cmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	WORD $0x4ea41c81 // orr v1.16b, v4.16b, v4.16b
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk13_end
+
+chunk13:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00102 // ldr q2, [x8, #0]
+	WORD $0x3dc00503 // ldr q3, [x8, #16]
+	WORD $0x3dc00904 // ldr q4, [x8, #32]
+	WORD $0x3dc00d05 // ldr q5, [x8, #48]
+	WORD $0x3dc01106 // ldr q6, [x8, #64]
+	WORD $0x3dc01507 // ldr q7, [x8, #80]
+	WORD $0x3dc01908 // ldr q8, [x8, #96]
+	WORD $0x3dc01d09 // ldr q9, [x8, #112]
+	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1d484 // fsub v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1d4a5 // fsub v5.4s, v5.4s, v1.4s
+	WORD $0x4ea1d4c6 // fsub v6.4s, v6.4s, v1.4s
+	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
+	WORD $0x4ea1d508 // fsub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad44a // fadd v10.4s, v2.4s, v10.4s
+	WORD $0x3d80a40a // str q10, [x0, #656]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad46a // fadd v10.4s, v3.4s, v10.4s
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad48a // fadd v10.4s, v4.4s, v10.4s
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad4aa // fadd v10.4s, v5.4s, v10.4s
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0ac10 // ldr q16, [x0, #688]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x4eb2d552 // fsub v18.4s, v10.4s, v18.4s
+	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x3dc07c14 // ldr q20, [x0, #496]
+	WORD $0x4eb4d594 // fsub v20.4s, v12.4s, v20.4s
+	WORD $0x3dc07c15 // ldr q21, [x0, #496]
+	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
+	WORD $0x4eaed44e // fsub v14.4s, v2.4s, v14.4s
+	WORD $0x4eafd46f // fsub v15.4s, v3.4s, v15.4s
+	WORD $0x4eb0d490 // fsub v16.4s, v4.4s, v16.4s
+	WORD $0x4eb1d4b1 // fsub v17.4s, v5.4s, v17.4s
+	WORD $0x4eb2d4d2 // fsub v18.4s, v6.4s, v18.4s
+	WORD $0x4eb3d4f3 // fsub v19.4s, v7.4s, v19.4s
+	WORD $0x4eb4d514 // fsub v20.4s, v8.4s, v20.4s
+	WORD $0x4eb5d535 // fsub v21.4s, v9.4s, v21.4s
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x3dc05817 // ldr q23, [x0, #352]
+	WORD $0x4e2ecef6 // fmla v22.4s, v23.4s, v14.4s
+	WORD $0x3dc05c17 // ldr q23, [x0, #368]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x3dc05c18 // ldr q24, [x0, #368]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0581b // ldr q27, [x0, #352]
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	WORD $0x3dc05c1b // ldr q27, [x0, #368]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0581d // ldr q29, [x0, #352]
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x3dc0581e // ldr q30, [x0, #352]
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x3dc0601e // ldr q30, [x0, #384]
+	WORD $0x4e2ecede // fmla v30.4s, v22.4s, v14.4s
+	WORD $0x3dc06016 // ldr q22, [x0, #384]
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	WORD $0x3dc06017 // ldr q23, [x0, #384]
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	WORD $0x3dc0601b // ldr q27, [x0, #384]
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x3dc0641d // ldr q29, [x0, #400]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0641e // ldr q30, [x0, #400]
+	WORD $0x4e2fcede // fmla v30.4s, v22.4s, v15.4s
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
+	WORD $0x3dc06417 // ldr q23, [x0, #400]
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	WORD $0x3dc0641a // ldr q26, [x0, #400]
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x3dc0641b // ldr q27, [x0, #400]
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc06c1d // ldr q29, [x0, #432]
+	WORD $0x4e2ecf9d // fmla v29.4s, v28.4s, v14.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e2fcfce // fmla v14.4s, v30.4s, v15.4s
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4e2fcddc // fmla v28.4s, v14.4s, v15.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e30cece // fmla v14.4s, v22.4s, v16.4s
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4e31cdd0 // fmla v16.4s, v14.4s, v17.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e32cf0e // fmla v14.4s, v24.4s, v18.4s
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x4e32cdd1 // fmla v17.4s, v14.4s, v18.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e33cf2e // fmla v14.4s, v25.4s, v19.4s
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x4e33cdd2 // fmla v18.4s, v14.4s, v19.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e34cf4e // fmla v14.4s, v26.4s, v20.4s
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e35cf6e // fmla v14.4s, v27.4s, v21.4s
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x4e35cdd4 // fmla v20.4s, v14.4s, v21.4s
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x3dc0a815 // ldr q21, [x0, #672]
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x6ea2e71a // fcmgt v26.4s, v24.4s, v2.4s
+	WORD $0x6e6e1f3a // bsl v26.16b, v25.16b, v14.16b
+	WORD $0x4eba1f42 // orr v2.16b, v26.16b, v26.16b
+	WORD $0x6e22dfa2 // fmul v2.4s, v29.4s, v2.4s
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x6ea3e5d9 // fcmgt v25.4s, v14.4s, v3.4s
+	WORD $0x6e751f19 // bsl v25.16b, v24.16b, v21.16b
+	WORD $0x4eb91f23 // orr v3.16b, v25.16b, v25.16b
+	WORD $0x6e23df83 // fmul v3.4s, v28.4s, v3.4s
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
+	WORD $0x6ea4e5d8 // fcmgt v24.4s, v14.4s, v4.4s
+	WORD $0x6e761eb8 // bsl v24.16b, v21.16b, v22.16b
+	WORD $0x4eb81f04 // orr v4.16b, v24.16b, v24.16b
+	WORD $0x6e24dde4 // fmul v4.4s, v15.4s, v4.4s
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6ea5e5d5 // fcmgt v21.4s, v14.4s, v5.4s
+	WORD $0x6e771df5 // bsl v21.16b, v15.16b, v23.16b
+	WORD $0x4eb51ea5 // orr v5.16b, v21.16b, v21.16b
+	WORD $0x6e25de05 // fmul v5.4s, v16.4s, v5.4s
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6ea6e5d0 // fcmgt v16.4s, v14.4s, v6.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e06 // orr v6.16b, v16.16b, v16.16b
+	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x6ea7e54f // fcmgt v15.4s, v10.4s, v7.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x6e27de47 // fmul v7.4s, v18.4s, v7.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x6ea8e54e // fcmgt v14.4s, v10.4s, v8.4s
+	WORD $0x6e6c1d6e // bsl v14.16b, v11.16b, v12.16b
+	WORD $0x4eae1dc8 // orr v8.16b, v14.16b, v14.16b
+	WORD $0x6e28de68 // fmul v8.4s, v19.4s, v8.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x6ea9e54c // fcmgt v12.4s, v10.4s, v9.4s
+	WORD $0x6e6d1d6c // bsl v12.16b, v11.16b, v13.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0x6e29de89 // fmul v9.4s, v20.4s, v9.4s
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800503 // str q3, [x8, #16]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d800d05 // str q5, [x8, #48]
+	WORD $0x3d801106 // str q6, [x8, #64]
+	WORD $0x3d801507 // str q7, [x8, #80]
+	WORD $0x3d801908 // str q8, [x8, #96]
+	WORD $0x3d801d09 // str q9, [x8, #112]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
+	BLT chunk13
+
+chunk13_end:
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4ea00843 // rev64 v3.4s, v2.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x912000e1 // add x1, x7, #2048
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4ea6d486 // fsub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea6d466 // fsub v6.4s, v3.4s, v6.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x6ea3e4c9 // fcmgt v9.4s, v6.4s, v3.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x4e24d424 // fadd v4.4s, v1.4s, v4.4s
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4ea6d486 // fsub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x6ea1e4c9 // fcmgt v9.4s, v6.4s, v1.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d21 // orr v1.16b, v9.16b, v9.16b
+	WORD $0x6e21dce1 // fmul v1.4s, v7.4s, v1.4s
+	WORD $0xbd0800e5 // str s5, [x7, #2048]
+	WORD $0x912010e1 // add x1, x7, #2052
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
+	WORD $0xbd0804e4 // str s4, [x7, #2052]
+	WORD $0xbd0400a3 // str s3, [x5, #1024]
+	WORD $0xbd0404a1 // str s1, [x5, #1028]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941fc05 // ldr x5, [x0, #1016]
+	WORD $0xeb05007f // cmp x3, x5
+	BLT softmax11
+
+softmax11_end:
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT run14_end
+
+run14:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9422007 // ldr x7, [x0, #1088]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0xf9421008 // ldr x8, [x0, #1056]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf941f408 // ldr x8, [x0, #1000]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc100e1 // ldr q1, [x7, #1024]
+	WORD $0x3dc104e2 // ldr q2, [x7, #1040]
+	WORD $0x3dc108e3 // ldr q3, [x7, #1056]
+	WORD $0x3dc10ce4 // ldr q4, [x7, #1072]
+	WORD $0x3dc110e5 // ldr q5, [x7, #1088]
+	WORD $0x3dc114e6 // ldr q6, [x7, #1104]
+	WORD $0x3dc118e7 // ldr q7, [x7, #1120]
+	WORD $0x3dc11ce8 // ldr q8, [x7, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0xf9420c08 // ldr x8, [x0, #1048]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf941fc09 // ldr x9, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT rounding15_end
+
+rounding15:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc0052a // ldr q10, [x9, #16]
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x3dc0092b // ldr q11, [x9, #32]
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x3dc00d2c // ldr q12, [x9, #48]
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x3dc0112d // ldr q13, [x9, #64]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0152e // ldr q14, [x9, #80]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0192f // ldr q15, [x9, #96]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc01d30 // ldr q16, [x9, #112]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311d29 // and v9.16b, v9.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311d4a // and v10.16b, v10.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311d8c // and v12.16b, v12.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311dad // and v13.16b, v13.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311dce // and v14.16b, v14.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311def // and v15.16b, v15.16b, v17.16b
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x4e311e10 // and v16.16b, v16.16b, v17.16b
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x4eb16529 // smax v9.4s, v9.4s, v17.4s
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x4eb1654a // smax v10.4s, v10.4s, v17.4s
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x4eb1656b // smax v11.4s, v11.4s, v17.4s
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x4eb1658c // smax v12.4s, v12.4s, v17.4s
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ead6529 // smax v9.4s, v9.4s, v13.4s
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x4ead65cd // smax v13.4s, v14.4s, v13.4s
+	WORD $0x4ead654a // smax v10.4s, v10.4s, v13.4s
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
+	WORD $0x4ead656b // smax v11.4s, v11.4s, v13.4s
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x4eab660b // smax v11.4s, v16.4s, v11.4s
+	WORD $0x4eab658b // smax v11.4s, v12.4s, v11.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x4ea0092a // rev64 v10.4s, v9.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
+	WORD $0x6e29fd4a // fdiv v10.4s, v10.4s, v9.4s
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xbd002149 // str s9, [x10, #32]
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc0052b // ldr q11, [x9, #16]
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x3dc0092c // ldr q12, [x9, #32]
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x3dc00d2d // ldr q13, [x9, #48]
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x3dc0112e // ldr q14, [x9, #64]
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x3dc0152f // ldr q15, [x9, #80]
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x3dc01930 // ldr q16, [x9, #96]
+	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
+	WORD $0x3dc01d31 // ldr q17, [x9, #112]
+	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x4e2acd32 // fmla v18.4s, v9.4s, v10.4s
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	WORD $0x3dc0740c // ldr q12, [x0, #464]
+	WORD $0x4e2acdac // fmla v12.4s, v13.4s, v10.4s
+	WORD $0x3dc0740d // ldr q13, [x0, #464]
+	WORD $0x4e2acdcd // fmla v13.4s, v14.4s, v10.4s
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x4e2acdee // fmla v14.4s, v15.4s, v10.4s
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4e2ace0f // fmla v15.4s, v16.4s, v10.4s
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x4e2ace30 // fmla v16.4s, v17.4s, v10.4s
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6eaae651 // fcmgt v17.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e51 // bsl v17.16b, v18.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e532 // fcmgt v18.4s, v9.4s, v17.4s
+	WORD $0x6e711d32 // bsl v18.16b, v9.16b, v17.16b
+	WORD $0x4eb21e49 // orr v9.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e572 // fcmgt v18.4s, v11.4s, v17.4s
+	WORD $0x6e711d72 // bsl v18.16b, v11.16b, v17.16b
+	WORD $0x4eb21e4b // orr v11.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e592 // fcmgt v18.4s, v12.4s, v17.4s
+	WORD $0x6e711d92 // bsl v18.16b, v12.16b, v17.16b
+	WORD $0x4eb21e4c // orr v12.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e5b2 // fcmgt v18.4s, v13.4s, v17.4s
+	WORD $0x6e711db2 // bsl v18.16b, v13.16b, v17.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e5d2 // fcmgt v18.4s, v14.4s, v17.4s
+	WORD $0x6e711dd2 // bsl v18.16b, v14.16b, v17.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e5f2 // fcmgt v18.4s, v15.4s, v17.4s
+	WORD $0x6e711df2 // bsl v18.16b, v15.16b, v17.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	WORD $0x6e711e12 // bsl v18.16b, v16.16b, v17.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x0e612951 // xtn v17.4h, v10.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd000151 // str s17, [x10, #0]
+	WORD $0x0e61292a // xtn v10.4h, v9.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd00054a // str s10, [x10, #4]
+	WORD $0x0e612969 // xtn v9.4h, v11.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd000949 // str s9, [x10, #8]
+	WORD $0x0e612989 // xtn v9.4h, v12.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd000d49 // str s9, [x10, #12]
+	WORD $0x0e6129a9 // xtn v9.4h, v13.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd001149 // str s9, [x10, #16]
+	WORD $0x0e6129c9 // xtn v9.4h, v14.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd001549 // str s9, [x10, #20]
+	WORD $0x0e6129e9 // xtn v9.4h, v15.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd001949 // str s9, [x10, #24]
+	WORD $0x0e612a09 // xtn v9.4h, v16.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd001d49 // str s9, [x10, #28]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf941fc09 // ldr x9, [x0, #1016]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT rounding15
+
+rounding15_end:
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xeb02007f // cmp x3, x2
+	BLT run14
+
+run14_end:
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9421c05 // ldr x5, [x0, #1080]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel16_end
+
+channel16:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12465 // lsr x5, x3, x1
+	WORD $0xf941f007 // ldr x7, [x0, #992]
+	WORD $0x9b077ca5 // mul x5, x5, x7
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941f407 // ldr x7, [x0, #1000]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a010067 // and x7, x3, x1
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT query17_end
+
+query17:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf9420c0a // ldr x10, [x0, #1048]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT past18_end
+
+past18:
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x4d40c963 // ld1r {v3.4s}, [x11]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0xf942100d // ldr x13, [x0, #1056]
+	WORD $0x8b0c01ac // add x12, x13, x12
+	WORD $0xb980018c // ldrsw x12, [x12, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c00ac // add x12, x5, x12
+	WORD $0x3dc00184 // ldr q4, [x12, #0]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc00586 // ldr q6, [x12, #16]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e869467 // sdot v7.4s, v3.16b, v6.16b
+	WORD $0x3dc00988 // ldr q8, [x12, #32]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e889469 // sdot v9.4s, v3.16b, v8.16b
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
+	WORD $0x9100a161 // add x1, x11, #40
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e86946d // sdot v13.4s, v3.16b, v6.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e88946e // sdot v14.4s, v3.16b, v8.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8a946f // sdot v15.4s, v3.16b, v10.16b
+	WORD $0x91014161 // add x1, x11, #80
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e869471 // sdot v17.4s, v3.16b, v6.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e889472 // sdot v18.4s, v3.16b, v8.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8a9473 // sdot v19.4s, v3.16b, v10.16b
+	WORD $0x9101e161 // add x1, x11, #120
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e869475 // sdot v21.4s, v3.16b, v6.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e889476 // sdot v22.4s, v3.16b, v8.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8a9477 // sdot v23.4s, v3.16b, v10.16b
+	WORD $0x91028161 // add x1, x11, #160
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e869479 // sdot v25.4s, v3.16b, v6.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e88947a // sdot v26.4s, v3.16b, v8.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8a947b // sdot v27.4s, v3.16b, v10.16b
+	WORD $0x91032161 // add x1, x11, #200
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e869464 // sdot v4.4s, v3.16b, v6.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e889466 // sdot v6.4s, v3.16b, v8.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e8a9468 // sdot v8.4s, v3.16b, v10.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0218a // ldr q10, [x12, #128]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0259d // ldr q29, [x12, #144]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0299e // ldr q30, [x12, #160]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc02d9f // ldr q31, [x12, #176]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100b161 // add x1, x11, #44
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91015161 // add x1, x11, #84
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x9101f161 // add x1, x11, #124
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x91029161 // add x1, x11, #164
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91033161 // add x1, x11, #204
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91002161 // add x1, x11, #8
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0418a // ldr q10, [x12, #256]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0459d // ldr q29, [x12, #272]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0499e // ldr q30, [x12, #288]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc04d9f // ldr q31, [x12, #304]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100c161 // add x1, x11, #48
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91016161 // add x1, x11, #88
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91020161 // add x1, x11, #128
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102a161 // add x1, x11, #168
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91034161 // add x1, x11, #208
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91003161 // add x1, x11, #12
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0618a // ldr q10, [x12, #384]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0659d // ldr q29, [x12, #400]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0699e // ldr q30, [x12, #416]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc06d9f // ldr q31, [x12, #432]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100d161 // add x1, x11, #52
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91017161 // add x1, x11, #92
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91021161 // add x1, x11, #132
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102b161 // add x1, x11, #172
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91035161 // add x1, x11, #212
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91004161 // add x1, x11, #16
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0818a // ldr q10, [x12, #512]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0859d // ldr q29, [x12, #528]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0899e // ldr q30, [x12, #544]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc08d9f // ldr q31, [x12, #560]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100e161 // add x1, x11, #56
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91018161 // add x1, x11, #96
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91022161 // add x1, x11, #136
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102c161 // add x1, x11, #176
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91036161 // add x1, x11, #216
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91005161 // add x1, x11, #20
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0a18a // ldr q10, [x12, #640]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0a59d // ldr q29, [x12, #656]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0a99e // ldr q30, [x12, #672]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0ad9f // ldr q31, [x12, #688]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100f161 // add x1, x11, #60
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91019161 // add x1, x11, #100
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91023161 // add x1, x11, #140
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102d161 // add x1, x11, #180
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91037161 // add x1, x11, #220
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91006161 // add x1, x11, #24
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0c18a // ldr q10, [x12, #768]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0c59d // ldr q29, [x12, #784]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0c99e // ldr q30, [x12, #800]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0cd9f // ldr q31, [x12, #816]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x91010161 // add x1, x11, #64
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x9101a161 // add x1, x11, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91024161 // add x1, x11, #144
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102e161 // add x1, x11, #184
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91038161 // add x1, x11, #224
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91007161 // add x1, x11, #28
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0e18a // ldr q10, [x12, #896]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0e59d // ldr q29, [x12, #912]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0e99e // ldr q30, [x12, #928]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0ed9f // ldr q31, [x12, #944]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x91011161 // add x1, x11, #68
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x9101b161 // add x1, x11, #108
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91025161 // add x1, x11, #148
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102f161 // add x1, x11, #188
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91039161 // add x1, x11, #228
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
+	WORD $0x91008161 // add x1, x11, #32
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x4e21d8e3 // scvtf v3.4s, v7.4s
+	WORD $0x4e25cc62 // fmla v2.4s, v3.4s, v5.4s
+	WORD $0x4e21d923 // scvtf v3.4s, v9.4s
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4e21d963 // scvtf v3.4s, v11.4s
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4e21d983 // scvtf v3.4s, v12.4s
+	WORD $0x91012161 // add x1, x11, #72
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4e21d9a3 // scvtf v3.4s, v13.4s
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4e21d9c3 // scvtf v3.4s, v14.4s
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4e21d9e3 // scvtf v3.4s, v15.4s
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4e21da03 // scvtf v3.4s, v16.4s
+	WORD $0x9101c161 // add x1, x11, #112
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4e21da23 // scvtf v3.4s, v17.4s
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4e21da43 // scvtf v3.4s, v18.4s
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4e21da63 // scvtf v3.4s, v19.4s
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4e21da83 // scvtf v3.4s, v20.4s
+	WORD $0x91026161 // add x1, x11, #152
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4e21daa3 // scvtf v3.4s, v21.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4e21dac3 // scvtf v3.4s, v22.4s
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4e21dae3 // scvtf v3.4s, v23.4s
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4e21db03 // scvtf v3.4s, v24.4s
+	WORD $0x91030161 // add x1, x11, #192
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4e21db23 // scvtf v3.4s, v25.4s
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4e21db43 // scvtf v3.4s, v26.4s
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4e21db63 // scvtf v3.4s, v27.4s
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4e21db83 // scvtf v3.4s, v28.4s
+	WORD $0x9103a161 // add x1, x11, #232
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT past18
+
+past18_end:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
+	WORD $0x3dc00524 // ldr q4, [x9, #16]
+	WORD $0x3dc00925 // ldr q5, [x9, #32]
+	WORD $0x3dc00d26 // ldr q6, [x9, #48]
+	WORD $0x3dc21127 // ldr q7, [x9, #2112]
+	WORD $0x3dc21528 // ldr q8, [x9, #2128]
+	WORD $0x3dc21929 // ldr q9, [x9, #2144]
+	WORD $0x3dc21d2a // ldr q10, [x9, #2160]
+	WORD $0x3dc4212b // ldr q11, [x9, #4224]
+	WORD $0x3dc4252c // ldr q12, [x9, #4240]
+	WORD $0x3dc4292d // ldr q13, [x9, #4256]
+	WORD $0x3dc42d2e // ldr q14, [x9, #4272]
+	WORD $0x3dc6312f // ldr q15, [x9, #6336]
+	WORD $0x3dc63530 // ldr q16, [x9, #6352]
+	WORD $0x3dc63931 // ldr q17, [x9, #6368]
+	WORD $0x3dc63d32 // ldr q18, [x9, #6384]
+	WORD $0x3dc84133 // ldr q19, [x9, #8448]
+	WORD $0x3dc84534 // ldr q20, [x9, #8464]
+	WORD $0x3dc84935 // ldr q21, [x9, #8480]
+	WORD $0x3dc84d36 // ldr q22, [x9, #8496]
+	WORD $0x3dca5137 // ldr q23, [x9, #10560]
+	WORD $0x3dca5538 // ldr q24, [x9, #10576]
+	WORD $0x3dca5939 // ldr q25, [x9, #10592]
+	WORD $0x3dca5d3a // ldr q26, [x9, #10608]
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf942200b // ldr x11, [x0, #1088]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0x91100141 // add x1, x10, #1024
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	WORD $0x91101141 // add x1, x10, #1028
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccc23 // fmla v3.4s, v1.4s, v28.4s
+	WORD $0x6e3bdc81 // fmul v1.4s, v4.4s, v27.4s
+	WORD $0x4e3ccc41 // fmla v1.4s, v2.4s, v28.4s
+	WORD $0x6e3bdca2 // fmul v2.4s, v5.4s, v27.4s
+	WORD $0x3dc0dc04 // ldr q4, [x0, #880]
+	WORD $0x4e3ccc82 // fmla v2.4s, v4.4s, v28.4s
+	WORD $0x6e3bdcc4 // fmul v4.4s, v6.4s, v27.4s
+	WORD $0x3dc0d805 // ldr q5, [x0, #864]
+	WORD $0x4e3ccca4 // fmla v4.4s, v5.4s, v28.4s
+	WORD $0x91210141 // add x1, x10, #2112
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dce6 // fmul v6.4s, v7.4s, v5.4s
+	WORD $0x91211141 // add x1, x10, #2116
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e27cf66 // fmla v6.4s, v27.4s, v7.4s
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e27cf68 // fmla v8.4s, v27.4s, v7.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x4e27cf69 // fmla v9.4s, v27.4s, v7.4s
+	WORD $0x6e25dd45 // fmul v5.4s, v10.4s, v5.4s
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x4e27cd45 // fmla v5.4s, v10.4s, v7.4s
+	WORD $0x91320141 // add x1, x10, #3200
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6e27dd6a // fmul v10.4s, v11.4s, v7.4s
+	WORD $0x91321141 // add x1, x10, #3204
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2bcf6a // fmla v10.4s, v27.4s, v11.4s
+	WORD $0x6e27dd8c // fmul v12.4s, v12.4s, v7.4s
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x4e2bcf6c // fmla v12.4s, v27.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4e2bcf6d // fmla v13.4s, v27.4s, v11.4s
+	WORD $0x6e27ddc7 // fmul v7.4s, v14.4s, v7.4s
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
+	WORD $0xd2821801 // movz x1, #4288
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x6e2bddee // fmul v14.4s, v15.4s, v11.4s
+	WORD $0xd2821881 // movz x1, #4292
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x4e2fcf6e // fmla v14.4s, v27.4s, v15.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e2fcf70 // fmla v16.4s, v27.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x4e2fcf71 // fmla v17.4s, v27.4s, v15.4s
+	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
+	WORD $0x3dc0a412 // ldr q18, [x0, #656]
+	WORD $0x4e2fce4b // fmla v11.4s, v18.4s, v15.4s
+	WORD $0xd282a001 // movz x1, #5376
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6e2fde72 // fmul v18.4s, v19.4s, v15.4s
+	WORD $0xd282a081 // movz x1, #5380
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x3dc09c1b // ldr q27, [x0, #624]
+	WORD $0x4e33cf72 // fmla v18.4s, v27.4s, v19.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x3dc0981b // ldr q27, [x0, #608]
+	WORD $0x4e33cf74 // fmla v20.4s, v27.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
+	WORD $0x4e33cf75 // fmla v21.4s, v27.4s, v19.4s
+	WORD $0x6e2fdecf // fmul v15.4s, v22.4s, v15.4s
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
+	WORD $0xd2832801 // movz x1, #6464
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x6e33def6 // fmul v22.4s, v23.4s, v19.4s
+	WORD $0xd2832881 // movz x1, #6468
+	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x4e37cf76 // fmla v22.4s, v27.4s, v23.4s
+	WORD $0x6e33df18 // fmul v24.4s, v24.4s, v19.4s
+	WORD $0x3dc0881b // ldr q27, [x0, #544]
+	WORD $0x4e37cf78 // fmla v24.4s, v27.4s, v23.4s
+	WORD $0x6e33df39 // fmul v25.4s, v25.4s, v19.4s
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4e37cf79 // fmla v25.4s, v27.4s, v23.4s
+	WORD $0x6e33df53 // fmul v19.4s, v26.4s, v19.4s
+	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x4e37cf53 // fmla v19.4s, v26.4s, v23.4s
+	WORD $0x3d800123 // str q3, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d24 // str q4, [x9, #48]
+	WORD $0x3d821126 // str q6, [x9, #2112]
+	WORD $0x3d821528 // str q8, [x9, #2128]
+	WORD $0x3d821929 // str q9, [x9, #2144]
+	WORD $0x3d821d25 // str q5, [x9, #2160]
+	WORD $0x3d84212a // str q10, [x9, #4224]
+	WORD $0x3d84252c // str q12, [x9, #4240]
+	WORD $0x3d84292d // str q13, [x9, #4256]
+	WORD $0x3d842d27 // str q7, [x9, #4272]
+	WORD $0x3d86312e // str q14, [x9, #6336]
+	WORD $0x3d863530 // str q16, [x9, #6352]
+	WORD $0x3d863931 // str q17, [x9, #6368]
+	WORD $0x3d863d2b // str q11, [x9, #6384]
+	WORD $0x3d884132 // str q18, [x9, #8448]
+	WORD $0x3d884534 // str q20, [x9, #8464]
+	WORD $0x3d884935 // str q21, [x9, #8480]
+	WORD $0x3d884d2f // str q15, [x9, #8496]
+	WORD $0x3d8a5136 // str q22, [x9, #10560]
+	WORD $0x3d8a5538 // str q24, [x9, #10576]
+	WORD $0x3d8a5939 // str q25, [x9, #10592]
+	WORD $0x3d8a5d33 // str q19, [x9, #10608]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
+	BLT query17
+
+query17_end:
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9421c05 // ldr x5, [x0, #1080]
+	WORD $0xeb05007f // cmp x3, x5
+	BLT channel16
+
+channel16_end:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941dc03 // ldr x3, [x0, #952]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT segment1
+
+segment1_end:
+	RET
+
+// attend_kq8_0_vf16_sdot_16x6_channeltile4: channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
+TEXT ·attend_kq8_0_vf16_sdot_16x6_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
 	WORD $0xf2c00041 // movk x1, #2, lsl #32
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -27,313 +2133,1446 @@ TEXT ·attend_q8_0_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
 	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xf901f003 // str x3, [x0, #992]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d804c04 // str q4, [x0, #304]
 	WORD $0xd29ff821 // movz x1, #65473
 	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x92800fe1 // movn x1, #127
 	WORD $0x4e040c26 // dup v6.4s, w1
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9027c05 // str x5, [x0, #1272]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9427c06 // ldr x6, [x0, #1272]
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf901e004 // str x4, [x0, #960]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf941e005 // ldr x5, [x0, #960]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT rounding1_end
 
 rounding1:
 	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b050045 // add x5, x2, x5
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0x8b070067 // add x7, x3, x7
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf941f007 // ldr x7, [x0, #992]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT run2_end
 
 run2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc00127 // ldr q7, [x9, #0]
-	WORD $0x3dc00528 // ldr q8, [x9, #16]
-	WORD $0x3dc00929 // ldr q9, [x9, #32]
-	WORD $0x3dc00d2a // ldr q10, [x9, #48]
-	WORD $0x3dc0112b // ldr q11, [x9, #64]
-	WORD $0x3dc0152c // ldr q12, [x9, #80]
-	WORD $0x3dc0192d // ldr q13, [x9, #96]
-	WORD $0x3dc01d2e // ldr q14, [x9, #112]
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
-	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x3dc00509 // ldr q9, [x8, #16]
+	WORD $0x3dc0090a // ldr q10, [x8, #32]
+	WORD $0x3dc00d0b // ldr q11, [x8, #48]
+	WORD $0x3dc0110c // ldr q12, [x8, #64]
+	WORD $0x3dc0150d // ldr q13, [x8, #80]
+	WORD $0x3dc0190e // ldr q14, [x8, #96]
+	WORD $0x3dc01d0f // ldr q15, [x8, #112]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
 	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
 	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
-	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x3dc07013 // ldr q19, [x0, #448]
 	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
-	WORD $0x3dc04814 // ldr q20, [x0, #288]
+	WORD $0x3dc07014 // ldr q20, [x0, #448]
 	WORD $0x4e341d94 // and v20.16b, v12.16b, v20.16b
-	WORD $0x3dc04815 // ldr q21, [x0, #288]
+	WORD $0x3dc07015 // ldr q21, [x0, #448]
 	WORD $0x4e351db5 // and v21.16b, v13.16b, v21.16b
-	WORD $0x3dc04816 // ldr q22, [x0, #288]
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
 	WORD $0x4e361dd6 // and v22.16b, v14.16b, v22.16b
-	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x3dc07017 // ldr q23, [x0, #448]
+	WORD $0x4e371df7 // and v23.16b, v15.16b, v23.16b
 	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
 	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
 	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
 	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
-	WORD $0x4eb365ef // smax v15.4s, v15.4s, v19.4s
-	WORD $0x4ea16693 // smax v19.4s, v20.4s, v1.4s
-	WORD $0x4eb36610 // smax v16.4s, v16.4s, v19.4s
-	WORD $0x4ea166b3 // smax v19.4s, v21.4s, v1.4s
-	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
-	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
-	WORD $0x4ea166d1 // smax v17.4s, v22.4s, v1.4s
-	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4eb46610 // smax v16.4s, v16.4s, v20.4s
+	WORD $0x4ea166b4 // smax v20.4s, v21.4s, v1.4s
+	WORD $0x4eb46631 // smax v17.4s, v17.4s, v20.4s
+	WORD $0x4ea166d4 // smax v20.4s, v22.4s, v1.4s
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	WORD $0x4eb26610 // smax v16.4s, v16.4s, v18.4s
+	WORD $0x4ea166f2 // smax v18.4s, v23.4s, v1.4s
+	WORD $0x4eb26672 // smax v18.4s, v19.4s, v18.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
 	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
-	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
-	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
-	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
-	WORD $0x4ea009f0 // rev64 v16.4s, v15.4s
-	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
-	WORD $0x6e2ffc50 // fdiv v16.4s, v2.4s, v15.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e104211 // ext v17.16b, v16.16b, v16.16b, #8
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x4ea00a11 // rev64 v17.4s, v16.4s
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x6e30fc51 // fdiv v17.4s, v2.4s, v16.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
 	WORD $0xd280f001 // movz x1, #1920
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xbd00212f // str s15, [x9, #32]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e30cd28 // fmla v8.4s, v9.4s, v16.4s
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
-	WORD $0x4e30cd49 // fmla v9.4s, v10.4s, v16.4s
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
-	WORD $0x4e30cd6a // fmla v10.4s, v11.4s, v16.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
-	WORD $0x4e30cd8b // fmla v11.4s, v12.4s, v16.4s
-	WORD $0x3dc04c0c // ldr q12, [x0, #304]
-	WORD $0x4e30cdac // fmla v12.4s, v13.4s, v16.4s
-	WORD $0x3dc04c0d // ldr q13, [x0, #304]
-	WORD $0x4e30cdcd // fmla v13.4s, v14.4s, v16.4s
-	WORD $0x6ea4e5ee // fcmgt v14.4s, v15.4s, v4.4s
-	WORD $0x6e641dee // bsl v14.16b, v15.16b, v4.16b
-	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
-	WORD $0x6ea4e4ee // fcmgt v14.4s, v7.4s, v4.4s
-	WORD $0x6e641cee // bsl v14.16b, v7.16b, v4.16b
-	WORD $0x4eae1dc7 // orr v7.16b, v14.16b, v14.16b
-	WORD $0x6ea4e50e // fcmgt v14.4s, v8.4s, v4.4s
-	WORD $0x6e641d0e // bsl v14.16b, v8.16b, v4.16b
-	WORD $0x4eae1dc8 // orr v8.16b, v14.16b, v14.16b
-	WORD $0x6ea4e52e // fcmgt v14.4s, v9.4s, v4.4s
-	WORD $0x6e641d2e // bsl v14.16b, v9.16b, v4.16b
-	WORD $0x4eae1dc9 // orr v9.16b, v14.16b, v14.16b
-	WORD $0x6ea4e54e // fcmgt v14.4s, v10.4s, v4.4s
-	WORD $0x6e641d4e // bsl v14.16b, v10.16b, v4.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x6ea4e56e // fcmgt v14.4s, v11.4s, v4.4s
-	WORD $0x6e641d6e // bsl v14.16b, v11.16b, v4.16b
-	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
-	WORD $0x6ea4e58e // fcmgt v14.4s, v12.4s, v4.4s
-	WORD $0x6e641d8e // bsl v14.16b, v12.16b, v4.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x6ea4e5ae // fcmgt v14.4s, v13.4s, v4.4s
-	WORD $0x6e641dae // bsl v14.16b, v13.16b, v4.16b
-	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x0e6129ee // xtn v14.4h, v15.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00012e // str s14, [x9, #0]
-	WORD $0x0e6128ee // xtn v14.4h, v7.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00052e // str s14, [x9, #4]
-	WORD $0x0e61290e // xtn v14.4h, v8.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00092e // str s14, [x9, #8]
-	WORD $0x0e61292e // xtn v14.4h, v9.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd000d2e // str s14, [x9, #12]
-	WORD $0x0e61294e // xtn v14.4h, v10.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00112e // str s14, [x9, #16]
-	WORD $0x0e61296e // xtn v14.4h, v11.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00152e // str s14, [x9, #20]
-	WORD $0x0e61298e // xtn v14.4h, v12.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd00192e // str s14, [x9, #24]
-	WORD $0x0e6129ae // xtn v14.4h, v13.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd001d2e // str s14, [x9, #28]
-	WORD $0x4ea785ee // add v14.4s, v15.4s, v7.4s
-	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
-	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
-	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
-	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
-	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
-	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
-	WORD $0x4ea585d0 // add v16.4s, v14.4s, v5.4s
-	WORD $0x6e104210 // ext v16.16b, v16.16b, v16.16b, #8
-	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4ea585ce // add v14.4s, v14.4s, v5.4s
-	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
-	WORD $0x4ea69def // mul v15.4s, v15.4s, v6.4s
-	WORD $0x4ea69ce7 // mul v7.4s, v7.4s, v6.4s
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x4ea69d08 // mul v8.4s, v8.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69d28 // mul v8.4s, v9.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69d48 // mul v8.4s, v10.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69d68 // mul v8.4s, v11.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69d88 // mul v8.4s, v12.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69da8 // mul v8.4s, v13.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69e08 // mul v8.4s, v16.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4ea69dc8 // mul v8.4s, v14.4s, v6.4s
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0xbd002527 // str s7, [x9, #36]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb04011f // cmp x8, x4
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0xbd002110 // str s16, [x8, #32]
+	WORD $0x4ea41c90 // orr v16.16b, v4.16b, v4.16b
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e31cd28 // fmla v8.4s, v9.4s, v17.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e31cd49 // fmla v9.4s, v10.4s, v17.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e31cd6a // fmla v10.4s, v11.4s, v17.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e31cd8b // fmla v11.4s, v12.4s, v17.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e31cdac // fmla v12.4s, v13.4s, v17.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e31cdcd // fmla v13.4s, v14.4s, v17.4s
+	WORD $0x4ea41c8e // orr v14.16b, v4.16b, v4.16b
+	WORD $0x4e31cdee // fmla v14.4s, v15.4s, v17.4s
+	WORD $0x6ea5e60f // fcmgt v15.4s, v16.4s, v5.4s
+	WORD $0x6e651e0f // bsl v15.16b, v16.16b, v5.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea5e50f // fcmgt v15.4s, v8.4s, v5.4s
+	WORD $0x6e651d0f // bsl v15.16b, v8.16b, v5.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6ea5e52f // fcmgt v15.4s, v9.4s, v5.4s
+	WORD $0x6e651d2f // bsl v15.16b, v9.16b, v5.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6ea5e54f // fcmgt v15.4s, v10.4s, v5.4s
+	WORD $0x6e651d4f // bsl v15.16b, v10.16b, v5.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6ea5e56f // fcmgt v15.4s, v11.4s, v5.4s
+	WORD $0x6e651d6f // bsl v15.16b, v11.16b, v5.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6ea5e58f // fcmgt v15.4s, v12.4s, v5.4s
+	WORD $0x6e651d8f // bsl v15.16b, v12.16b, v5.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6ea5e5af // fcmgt v15.4s, v13.4s, v5.4s
+	WORD $0x6e651daf // bsl v15.16b, v13.16b, v5.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6ea5e5cf // fcmgt v15.4s, v14.4s, v5.4s
+	WORD $0x6e651dcf // bsl v15.16b, v14.16b, v5.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e612a0f // xtn v15.4h, v16.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00010f // str s15, [x8, #0]
+	WORD $0x0e61290f // xtn v15.4h, v8.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00050f // str s15, [x8, #4]
+	WORD $0x0e61292f // xtn v15.4h, v9.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00090f // str s15, [x8, #8]
+	WORD $0x0e61294f // xtn v15.4h, v10.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000d0f // str s15, [x8, #12]
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00110f // str s15, [x8, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00150f // str s15, [x8, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00190f // str s15, [x8, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001d0f // str s15, [x8, #28]
+	WORD $0x4ea8860f // add v15.4s, v16.4s, v8.4s
+	WORD $0x4ea985ef // add v15.4s, v15.4s, v9.4s
+	WORD $0x4eaa85ef // add v15.4s, v15.4s, v10.4s
+	WORD $0x4eab85ef // add v15.4s, v15.4s, v11.4s
+	WORD $0x4eac85ef // add v15.4s, v15.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x4ea685f1 // add v17.4s, v15.4s, v6.4s
+	WORD $0x6e114231 // ext v17.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
+	WORD $0x4ea685ef // add v15.4s, v15.4s, v6.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea79e10 // mul v16.4s, v16.4s, v7.4s
+	WORD $0x4ea79d08 // mul v8.4s, v8.4s, v7.4s
+	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4ea79d29 // mul v9.4s, v9.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d49 // mul v9.4s, v10.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d69 // mul v9.4s, v11.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d89 // mul v9.4s, v12.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79da9 // mul v9.4s, v13.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79dc9 // mul v9.4s, v14.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79e29 // mul v9.4s, v17.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79de9 // mul v9.4s, v15.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0xbd002508 // str s8, [x8, #36]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT run2
 
 run2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9427c06 // ldr x6, [x0, #1272]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT rounding1
 
 rounding1_end:
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf901c004 // str x4, [x0, #896]
+	WORD $0x4e040c81 // dup v1.4s, w4
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
 	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403805 // ldr x5, [x0, #112]
-	WORD $0x8b050042 // add x2, x2, x5
-	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0xf9403804 // ldr x4, [x0, #112]
+	WORD $0xf941c005 // ldr x5, [x0, #896]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x4e040ca1 // dup v1.4s, w5
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
 	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9027002 // str x2, [x0, #1248]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9027402 // str x2, [x0, #1256]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d806000 // str q0, [x0, #384]
-	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xf9401805 // ldr x5, [x0, #48]
+	WORD $0xf901a005 // str x5, [x0, #832]
+	WORD $0xf9403c05 // ldr x5, [x0, #120]
+	WORD $0xf901a405 // str x5, [x0, #840]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf901f805 // str x5, [x0, #1008]
+	WORD $0xf9404005 // ldr x5, [x0, #128]
+	WORD $0xf901a805 // str x5, [x0, #848]
+	WORD $0xf9400c05 // ldr x5, [x0, #24]
+	WORD $0xf901ac05 // str x5, [x0, #856]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9027805 // str x5, [x0, #1264]
-	WORD $0xf9427c05 // ldr x5, [x0, #1272]
-	WORD $0x91002ca5 // add x5, x5, #11
-	WORD $0xd2955566 // movz x6, #43691
-	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0x9b057cc5 // mul x5, x6, x5
-	WORD $0xd2800461 // movz x1, #35
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9028806 // str x6, [x0, #1296]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9028006 // str x6, [x0, #1280]
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
+	WORD $0xf901b005 // str x5, [x0, #864]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf901b406 // str x6, [x0, #872]
+	WORD $0xf9401406 // ldr x6, [x0, #40]
+	WORD $0xf901fc06 // str x6, [x0, #1016]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
+	WORD $0x910014c6 // add x6, x6, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xf901c407 // str x7, [x0, #904]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xf9400407 // ldr x7, [x0, #8]
+	WORD $0xf901cc07 // str x7, [x0, #920]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf901b802 // str x2, [x0, #880]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf901d002 // str x2, [x0, #928]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf901d402 // str x2, [x0, #936]
+	WORD $0xf941c402 // ldr x2, [x0, #904]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x91001c42 // add x2, x2, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf901bc02 // str x2, [x0, #888]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xf941bc02 // ldr x2, [x0, #888]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT segment3_end
+
+segment3:
+	WORD $0xf941c802 // ldr x2, [x0, #912]
+	WORD $0xf941a404 // ldr x4, [x0, #840]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941a004 // ldr x4, [x0, #832]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941c802 // ldr x2, [x0, #912]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941a804 // ldr x4, [x0, #848]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800022 // movz x2, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf941e004 // ldr x4, [x0, #960]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT empty4_end
+
+empty4:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf941e807 // ldr x7, [x0, #976]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0xbd0800a0 // str s0, [x5, #2048]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0xbd0804a0 // str s0, [x5, #2052]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT channel5_end
+
+channel5:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d800500 // str q0, [x8, #16]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d800900 // str q0, [x8, #32]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d800d00 // str q0, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT channel5
+
+channel5_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb02009f // cmp x4, x2
+	BLT empty4
+
+empty4_end:
+	WORD $0xf941c802 // ldr x2, [x0, #912]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941b404 // ldr x4, [x0, #872]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf901dc04 // str x4, [x0, #952]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941b005 // ldr x5, [x0, #864]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf901f404 // str x4, [x0, #1000]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91002042 // add x2, x2, #8
+	WORD $0xf941c405 // ldr x5, [x0, #904]
+	WORD $0x910000a7 // add x7, x5, #0
+	WORD $0x6b07005f // cmp w2, w7
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x8b050082 // add x2, x4, x5
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800102 // movz x2, #8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf901d804 // str x4, [x0, #944]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT page6_end
+
+page6:
+	WORD $0xf941d804 // ldr x4, [x0, #944]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941f405 // ldr x5, [x0, #1000]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b037c84 // mul x4, x4, x3
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941ac05 // ldr x5, [x0, #856]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf901ec04 // str x4, [x0, #984]
+	WORD $0xf941d804 // ldr x4, [x0, #944]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941fc05 // ldr x5, [x0, #1016]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf901e404 // str x4, [x0, #968]
+	WORD $0xd2800004 // movz x4, #0
+
+key7:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf941ec07 // ldr x7, [x0, #984]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0xf941ec09 // ldr x9, [x0, #984]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf941e409 // ldr x9, [x0, #968]
+	WORD $0x8b050125 // add x5, x9, x5
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT page3_end
+	BLT query8_end
 
-page3:
-	WORD $0xf9428006 // ldr x6, [x0, #1280]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc1 // dup v1.4s, w6
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
-	WORD $0xf9428006 // ldr x6, [x0, #1280]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9427407 // ldr x7, [x0, #1256]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
-	WORD $0x9b047cc6 // mul x6, x6, x4
+query8:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0xf941f00b // ldr x11, [x0, #992]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT part9_end
+
+part9:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9427007 // ldr x7, [x0, #1248]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9028c06 // str x6, [x0, #1304]
-	WORD $0xf9428006 // ldr x6, [x0, #1280]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9427807 // ldr x7, [x0, #1264]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9028406 // str x6, [x0, #1288]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ed // add x13, x7, x12
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x4d40c9c4 // ld1r {v4.4s}, [x14]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc005a6 // ldr q6, [x13, #16]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8494c7 // sdot v7.4s, v6.16b, v4.16b
+	WORD $0x3dc009a8 // ldr q8, [x13, #32]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e849509 // sdot v9.4s, v8.16b, v4.16b
+	WORD $0x3dc00daa // ldr q10, [x13, #48]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
+	WORD $0x910281c1 // add x1, x14, #160
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
+	WORD $0x910321c1 // add x1, x14, #200
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
+	WORD $0x3dc021a4 // ldr q4, [x13, #128]
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc025bd // ldr q29, [x13, #144]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc029be // ldr q30, [x13, #160]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc02dbf // ldr q31, [x13, #176]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x910291c1 // add x1, x14, #164
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910331c1 // add x1, x14, #204
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc041a4 // ldr q4, [x13, #256]
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc045bd // ldr q29, [x13, #272]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc049be // ldr q30, [x13, #288]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc04dbf // ldr q31, [x13, #304]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910201c1 // add x1, x14, #128
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102a1c1 // add x1, x14, #168
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910341c1 // add x1, x14, #208
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc061a4 // ldr q4, [x13, #384]
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc065bd // ldr q29, [x13, #400]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc069be // ldr q30, [x13, #416]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc06dbf // ldr q31, [x13, #432]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910211c1 // add x1, x14, #132
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102b1c1 // add x1, x14, #172
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910351c1 // add x1, x14, #212
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc081a4 // ldr q4, [x13, #512]
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc085bd // ldr q29, [x13, #528]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc089be // ldr q30, [x13, #544]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc08dbf // ldr q31, [x13, #560]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910221c1 // add x1, x14, #136
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102c1c1 // add x1, x14, #176
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910361c1 // add x1, x14, #216
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0a1a4 // ldr q4, [x13, #640]
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0a5bd // ldr q29, [x13, #656]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0a9be // ldr q30, [x13, #672]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0adbf // ldr q31, [x13, #688]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910231c1 // add x1, x14, #140
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102d1c1 // add x1, x14, #180
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910371c1 // add x1, x14, #220
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0c1a4 // ldr q4, [x13, #768]
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0c5bd // ldr q29, [x13, #784]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0c9be // ldr q30, [x13, #800]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0cdbf // ldr q31, [x13, #816]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910241c1 // add x1, x14, #144
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102e1c1 // add x1, x14, #184
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910381c1 // add x1, x14, #224
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0e1a4 // ldr q4, [x13, #896]
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910251c1 // add x1, x14, #148
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102f1c1 // add x1, x14, #188
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910391c1 // add x1, x14, #228
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
+	WORD $0x4e21d8e5 // scvtf v5.4s, v7.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdc84 // fmul v4.4s, v4.4s, v27.4s
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xfd42019c // ldr d28, [x12, #1024]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
+	WORD $0x4e3ccc9d // fmla v29.4s, v4.4s, v28.4s
+	WORD $0x3d80a41d // str q29, [x0, #656]
+	WORD $0x6e3bdca4 // fmul v4.4s, v5.4s, v27.4s
+	WORD $0xfd420585 // ldr d5, [x12, #1032]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x4e25cc9d // fmla v29.4s, v4.4s, v5.4s
+	WORD $0x3d80a81d // str q29, [x0, #672]
+	WORD $0x6e3bdce4 // fmul v4.4s, v7.4s, v27.4s
+	WORD $0xfd420987 // ldr d7, [x12, #1040]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
+	WORD $0x4e27cc9d // fmla v29.4s, v4.4s, v7.4s
+	WORD $0x3d80ac1d // str q29, [x0, #688]
+	WORD $0x6e3bdd24 // fmul v4.4s, v9.4s, v27.4s
+	WORD $0xfd420d89 // ldr d9, [x12, #1048]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x4e29cc9b // fmla v27.4s, v4.4s, v9.4s
+	WORD $0x3d80b01b // str q27, [x0, #704]
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x3d80b41b // str q27, [x0, #720]
+	WORD $0x6e24dd6a // fmul v10.4s, v11.4s, v4.4s
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x6e24dd8a // fmul v10.4s, v12.4s, v4.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x6e24dda4 // fmul v4.4s, v13.4s, v4.4s
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80c00a // str q10, [x0, #768]
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24ddca // fmul v10.4s, v14.4s, v4.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x6e24ddea // fmul v10.4s, v15.4s, v4.4s
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80c80b // str q11, [x0, #800]
+	WORD $0x6e24de0a // fmul v10.4s, v16.4s, v4.4s
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80cc0b // str q11, [x0, #816]
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x4e29cc80 // fmla v0.4s, v4.4s, v9.4s
+	WORD $0x910261c1 // add x1, x14, #152
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24de4a // fmul v10.4s, v18.4s, v4.4s
+	WORD $0x4e3ccd41 // fmla v1.4s, v10.4s, v28.4s
+	WORD $0x6e24de6a // fmul v10.4s, v19.4s, v4.4s
+	WORD $0x4e25cd42 // fmla v2.4s, v10.4s, v5.4s
+	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6e24dea4 // fmul v4.4s, v21.4s, v4.4s
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x910301c1 // add x1, x14, #192
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24deca // fmul v10.4s, v22.4s, v4.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x6e24df0a // fmul v10.4s, v24.4s, v4.4s
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x6e24df24 // fmul v4.4s, v25.4s, v4.4s
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x9103a1c1 // add x1, x14, #232
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x4e25cc6a // fmla v10.4s, v3.4s, v5.4s
+	WORD $0x3d80980a // str q10, [x0, #608]
+	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6e24dd03 // fmul v3.4s, v8.4s, v4.4s
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d80a004 // str q4, [x0, #640]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb03017f // cmp x11, x3
+	BLT part9
 
-key4:
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x4e040ce1 // dup v1.4s, w7
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805401 // str q1, [x0, #336]
+part9_end:
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc00 // fmul v0.4s, v0.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc21 // fmul v1.4s, v1.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3dc08811 // ldr q17, [x0, #544]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc07814 // ldr q20, [x0, #480]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x3dc09414 // ldr q20, [x0, #592]
+	WORD $0x3dc07815 // ldr q21, [x0, #480]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x3dc09815 // ldr q21, [x0, #608]
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x3dc09c16 // ldr q22, [x0, #624]
+	WORD $0x3dc07817 // ldr q23, [x0, #480]
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x3d800143 // str q3, [x10, #0]
+	WORD $0x3d800544 // str q4, [x10, #16]
+	WORD $0x3d800945 // str q5, [x10, #32]
+	WORD $0x3d800d46 // str q6, [x10, #48]
+	WORD $0x3d811147 // str q7, [x10, #1088]
+	WORD $0x3d811548 // str q8, [x10, #1104]
+	WORD $0x3d811949 // str q9, [x10, #1120]
+	WORD $0x3d811d4a // str q10, [x10, #1136]
+	WORD $0x3d82214b // str q11, [x10, #2176]
+	WORD $0x3d82254c // str q12, [x10, #2192]
+	WORD $0x3d82294d // str q13, [x10, #2208]
+	WORD $0x3d822d40 // str q0, [x10, #2224]
+	WORD $0x3d833141 // str q1, [x10, #3264]
+	WORD $0x3d833542 // str q2, [x10, #3280]
+	WORD $0x3d83394e // str q14, [x10, #3296]
+	WORD $0x3d833d4f // str q15, [x10, #3312]
+	WORD $0x3d844150 // str q16, [x10, #4352]
+	WORD $0x3d844551 // str q17, [x10, #4368]
+	WORD $0x3d844952 // str q18, [x10, #4384]
+	WORD $0x3d844d53 // str q19, [x10, #4400]
+	WORD $0x3d855154 // str q20, [x10, #5440]
+	WORD $0x3d855555 // str q21, [x10, #5456]
+	WORD $0x3d855956 // str q22, [x10, #5472]
+	WORD $0x3d855d57 // str q23, [x10, #5488]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb06013f // cmp x9, x6
+	BLT query8
+
+query8_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01009f // cmp x4, x1
+	BLT key7
+	WORD $0xf941d804 // ldr x4, [x0, #944]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf901d804 // str x4, [x0, #944]
+	WORD $0xeb02009f // cmp x4, x2
+	BLT page6
+
+page6_end:
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9428c08 // ldr x8, [x0, #1304]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc9 // mul x9, x6, x1
-	WORD $0xf9428c0a // ldr x10, [x0, #1304]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c80 // dup v0.4s, w4
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
+	WORD $0xf941c005 // ldr x5, [x0, #896]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf941dc05 // ldr x5, [x0, #952]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941b807 // ldr x7, [x0, #880]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941e008 // ldr x8, [x0, #960]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT edge10_end
+
+edge10:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf941fc09 // ldr x9, [x0, #1016]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0xf941cc0a // ldr x10, [x0, #920]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xf942840a // ldr x10, [x0, #1288]
-	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0x4d40c922 // ld1r {v2.4s}, [x9]
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9100014b // add x11, x10, #0
+	WORD $0x6b09015f // cmp w10, w9
+	WORD $0x1a8bb12b // csel w11, w9, w11, lt
+	WORD $0x93407d6b // sxtw x11, w11
+	WORD $0x91000169 // add x9, x11, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01017f // cmp w11, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a89b029 // csel w9, w1, w9, lt
+	WORD $0x93407d29 // sxtw x9, w9
+	WORD $0xd280002a // movz x10, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01013f // cmp w9, w1
+	WORD $0x1a8ab12a // csel w10, w9, w10, lt
+	WORD $0x93407d4a // sxtw x10, w10
+	WORD $0x9b027d49 // mul x9, x10, x2
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query5_end
+	WORD $0xeb01013f // cmp x9, x1
+	BLT key11_end
 
-query5:
-	WORD $0xd2803c01 // movz x1, #480
+key11:
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc00163 // ldr q3, [x11, #0]
+	WORD $0x3dc00564 // ldr q4, [x11, #16]
+	WORD $0x3dc00965 // ldr q5, [x11, #32]
+	WORD $0x3dc00d66 // ldr q6, [x11, #48]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x4e040d87 // dup v7.4s, w12
+	WORD $0x4ea78428 // add v8.4s, v1.4s, v7.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x4ea98509 // add v9.4s, v8.4s, v9.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x4eaa850a // add v10.4s, v8.4s, v10.4s
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x4eab850b // add v11.4s, v8.4s, v11.4s
+	WORD $0x4ea78407 // add v7.4s, v0.4s, v7.4s
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
+	WORD $0x4eac84ec // add v12.4s, v7.4s, v12.4s
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x4eac344e // cmgt v14.4s, v2.4s, v12.4s
+	WORD $0x6e641dae // bsl v14.16b, v13.16b, v4.16b
+	WORD $0x4eae1dc4 // orr v4.16b, v14.16b, v14.16b
+	WORD $0x3dc0680c // ldr q12, [x0, #416]
+	WORD $0x4ea9344d // cmgt v13.4s, v2.4s, v9.4s
+	WORD $0x6e6c1c8d // bsl v13.16b, v4.16b, v12.16b
+	WORD $0x4ead1da4 // orr v4.16b, v13.16b, v13.16b
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x3dc0680c // ldr q12, [x0, #416]
+	WORD $0x4ea9344d // cmgt v13.4s, v2.4s, v9.4s
+	WORD $0x6e651d8d // bsl v13.16b, v12.16b, v5.16b
+	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4eaa344c // cmgt v12.4s, v2.4s, v10.4s
+	WORD $0x6e691cac // bsl v12.16b, v5.16b, v9.16b
+	WORD $0x4eac1d85 // orr v5.16b, v12.16b, v12.16b
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4ea9344c // cmgt v12.4s, v2.4s, v9.4s
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	WORD $0x4eac1d86 // orr v6.16b, v12.16b, v12.16b
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4eab344a // cmgt v10.4s, v2.4s, v11.4s
+	WORD $0x6e691cca // bsl v10.16b, v6.16b, v9.16b
+	WORD $0x4eaa1d46 // orr v6.16b, v10.16b, v10.16b
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4ea7344a // cmgt v10.4s, v2.4s, v7.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4ea83449 // cmgt v9.4s, v2.4s, v8.4s
+	WORD $0x6e671c69 // bsl v9.16b, v3.16b, v7.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0x3d800564 // str q4, [x11, #16]
+	WORD $0x3d800965 // str q5, [x11, #32]
+	WORD $0x3d800d66 // str q6, [x11, #48]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb09015f // cmp x10, x9
+	BLT key11
+
+key11_end:
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941e008 // ldr x8, [x0, #960]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT edge10
+
+edge10_end:
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT softmax12_end
+
+softmax12:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf941fc07 // ldr x7, [x0, #1016]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk13_end
+
+chunk13:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x6ea0e509 // fcmgt v9.4s, v8.4s, v0.4s
+	WORD $0x6e601d09 // bsl v9.16b, v8.16b, v0.16b
+	WORD $0x4ea91d20 // orr v0.16b, v9.16b, v9.16b
+	WORD $0x3dc00508 // ldr q8, [x8, #16]
+	WORD $0x6ea1e509 // fcmgt v9.4s, v8.4s, v1.4s
+	WORD $0x6e611d09 // bsl v9.16b, v8.16b, v1.16b
+	WORD $0x4ea91d21 // orr v1.16b, v9.16b, v9.16b
+	WORD $0x3dc00908 // ldr q8, [x8, #32]
+	WORD $0x6ea2e509 // fcmgt v9.4s, v8.4s, v2.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	WORD $0x4ea91d22 // orr v2.16b, v9.16b, v9.16b
+	WORD $0x3dc00d08 // ldr q8, [x8, #48]
+	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
+	WORD $0x6e631d09 // bsl v9.16b, v8.16b, v3.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x3dc01108 // ldr q8, [x8, #64]
+	WORD $0x6ea4e509 // fcmgt v9.4s, v8.4s, v4.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc01508 // ldr q8, [x8, #80]
+	WORD $0x6ea5e509 // fcmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x3dc01908 // ldr q8, [x8, #96]
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	WORD $0x4ea91d26 // orr v6.16b, v9.16b, v9.16b
+	WORD $0x3dc01d08 // ldr q8, [x8, #112]
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
+	BLT chunk13
+
+chunk13_end:
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e291c29 // and v9.16b, v1.16b, v9.16b
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4e2a1c4a // and v10.16b, v2.16b, v10.16b
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e2b1c6b // and v11.16b, v3.16b, v11.16b
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x4e2c1c8c // and v12.16b, v4.16b, v12.16b
+	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x4e2d1cad // and v13.16b, v5.16b, v13.16b
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x6e301c10 // eor v16.16b, v0.16b, v16.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x4ea03632 // cmgt v18.4s, v17.4s, v0.4s
+	WORD $0x6e601e12 // bsl v18.16b, v16.16b, v0.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4ea83612 // cmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e711c12 // bsl v18.16b, v0.16b, v17.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x6e281c28 // eor v8.16b, v1.16b, v8.16b
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x4ea13611 // cmgt v17.4s, v16.4s, v1.4s
+	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4ea93511 // cmgt v17.4s, v8.4s, v9.4s
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x6e281c48 // eor v8.16b, v2.16b, v8.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4ea23530 // cmgt v16.4s, v9.4s, v2.4s
+	WORD $0x6e621d10 // bsl v16.16b, v8.16b, v2.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4eaa3510 // cmgt v16.4s, v8.4s, v10.4s
+	WORD $0x6e691c50 // bsl v16.16b, v2.16b, v9.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x6e281c68 // eor v8.16b, v3.16b, v8.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4ea3352a // cmgt v10.4s, v9.4s, v3.4s
+	WORD $0x6e631d0a // bsl v10.16b, v8.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4eab350a // cmgt v10.4s, v8.4s, v11.4s
+	WORD $0x6e691c6a // bsl v10.16b, v3.16b, v9.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x6e281c88 // eor v8.16b, v4.16b, v8.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4ea4352a // cmgt v10.4s, v9.4s, v4.4s
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4eac350a // cmgt v10.4s, v8.4s, v12.4s
+	WORD $0x6e691c8a // bsl v10.16b, v4.16b, v9.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x4ea46400 // smax v0.4s, v0.4s, v4.4s
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x6e241ca4 // eor v4.16b, v5.16b, v4.16b
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4ea53509 // cmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651c89 // bsl v9.16b, v4.16b, v5.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4ead34a9 // cmgt v9.4s, v5.4s, v13.4s
+	WORD $0x6e681c89 // bsl v9.16b, v4.16b, v8.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x6e241cc4 // eor v4.16b, v6.16b, v4.16b
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4eae34a8 // cmgt v8.4s, v5.4s, v14.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4ea46442 // smax v2.4s, v2.4s, v4.4s
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x6e221ce2 // eor v2.16b, v7.16b, v2.16b
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x4ea73485 // cmgt v5.4s, v4.4s, v7.4s
+	WORD $0x6e671c45 // bsl v5.16b, v2.16b, v7.16b
+	WORD $0x4ea51ca2 // orr v2.16b, v5.16b, v5.16b
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4eaf3486 // cmgt v6.4s, v4.4s, v15.4s
+	WORD $0x6e651c46 // bsl v6.16b, v2.16b, v5.16b
+	WORD $0x4ea61cc2 // orr v2.16b, v6.16b, v6.16b
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x4ea03443 // cmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808001 // str q1, [x0, #512]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -341,7 +3580,7 @@ query5:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -349,7 +3588,2170 @@ query5:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk14_end
+
+chunk14:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00101 // ldr q1, [x8, #0]
+	WORD $0x3dc00502 // ldr q2, [x8, #16]
+	WORD $0x3dc00903 // ldr q3, [x8, #32]
+	WORD $0x3dc00d04 // ldr q4, [x8, #48]
+	WORD $0x3dc01105 // ldr q5, [x8, #64]
+	WORD $0x3dc01506 // ldr q6, [x8, #80]
+	WORD $0x3dc01907 // ldr q7, [x8, #96]
+	WORD $0x3dc01d08 // ldr q8, [x8, #112]
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0d4e7 // fsub v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e29d429 // fadd v9.4s, v1.4s, v9.4s
+	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e29d449 // fadd v9.4s, v2.4s, v9.4s
+	WORD $0x3d80a009 // str q9, [x0, #640]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e29d469 // fadd v9.4s, v3.4s, v9.4s
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad48a // fadd v10.4s, v4.4s, v10.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e2bd4ab // fadd v11.4s, v5.4s, v11.4s
+	WORD $0x3dc06c0c // ldr q12, [x0, #432]
+	WORD $0x4e2cd4cc // fadd v12.4s, v6.4s, v12.4s
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x4e2dd4ed // fadd v13.4s, v7.4s, v13.4s
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x4e2ed50e // fadd v14.4s, v8.4s, v14.4s
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x4eb1d531 // fsub v17.4s, v9.4s, v17.4s
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x4eb2d552 // fsub v18.4s, v10.4s, v18.4s
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x4eb4d594 // fsub v20.4s, v12.4s, v20.4s
+	WORD $0x3dc06c15 // ldr q21, [x0, #432]
+	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb6d5d6 // fsub v22.4s, v14.4s, v22.4s
+	WORD $0x4eafd42f // fsub v15.4s, v1.4s, v15.4s
+	WORD $0x4eb0d450 // fsub v16.4s, v2.4s, v16.4s
+	WORD $0x4eb1d471 // fsub v17.4s, v3.4s, v17.4s
+	WORD $0x4eb2d492 // fsub v18.4s, v4.4s, v18.4s
+	WORD $0x4eb3d4b3 // fsub v19.4s, v5.4s, v19.4s
+	WORD $0x4eb4d4d4 // fsub v20.4s, v6.4s, v20.4s
+	WORD $0x4eb5d4f5 // fsub v21.4s, v7.4s, v21.4s
+	WORD $0x4eb6d516 // fsub v22.4s, v8.4s, v22.4s
+	WORD $0x3dc05017 // ldr q23, [x0, #320]
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x3dc04c19 // ldr q25, [x0, #304]
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc04c1a // ldr q26, [x0, #304]
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	WORD $0x3dc0501b // ldr q27, [x0, #320]
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc04c1d // ldr q29, [x0, #304]
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	WORD $0x3dc0501d // ldr q29, [x0, #320]
+	WORD $0x3dc04c1e // ldr q30, [x0, #304]
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x3dc0501e // ldr q30, [x0, #320]
+	WORD $0x3dc04c1f // ldr q31, [x0, #304]
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	WORD $0x3dc0541f // ldr q31, [x0, #336]
+	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
+	WORD $0x3dc05417 // ldr q23, [x0, #336]
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	WORD $0x3dc0541b // ldr q27, [x0, #336]
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x3dc0541d // ldr q29, [x0, #336]
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0581e // ldr q30, [x0, #352]
+	WORD $0x4e2fcffe // fmla v30.4s, v31.4s, v15.4s
+	WORD $0x3dc0581f // ldr q31, [x0, #352]
+	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
+	WORD $0x3dc05817 // ldr q23, [x0, #352]
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x3dc0581b // ldr q27, [x0, #352]
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x4e2fcfdd // fmla v29.4s, v30.4s, v15.4s
+	WORD $0x3dc0601e // ldr q30, [x0, #384]
+	WORD $0x4e2fcfbe // fmla v30.4s, v29.4s, v15.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e30cfef // fmla v15.4s, v31.4s, v16.4s
+	WORD $0x3dc0601d // ldr q29, [x0, #384]
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e31ceef // fmla v15.4s, v23.4s, v17.4s
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e32cf0f // fmla v15.4s, v24.4s, v18.4s
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e33cf2f // fmla v15.4s, v25.4s, v19.4s
+	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x4e33cdf2 // fmla v18.4s, v15.4s, v19.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e34cf4f // fmla v15.4s, v26.4s, v20.4s
+	WORD $0x3dc06013 // ldr q19, [x0, #384]
+	WORD $0x4e34cdf3 // fmla v19.4s, v15.4s, v20.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e35cf6f // fmla v15.4s, v27.4s, v21.4s
+	WORD $0x3dc06014 // ldr q20, [x0, #384]
+	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e36cf8f // fmla v15.4s, v28.4s, v22.4s
+	WORD $0x3dc06015 // ldr q21, [x0, #384]
+	WORD $0x4e36cdf5 // fmla v21.4s, v15.4s, v22.4s
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0a016 // ldr q22, [x0, #640]
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x3dc06417 // ldr q23, [x0, #400]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x6ea1e6f9 // fcmgt v25.4s, v23.4s, v1.4s
+	WORD $0x6e6f1f19 // bsl v25.16b, v24.16b, v15.16b
+	WORD $0x4eb91f21 // orr v1.16b, v25.16b, v25.16b
+	WORD $0x6e21dfc1 // fmul v1.4s, v30.4s, v1.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc07417 // ldr q23, [x0, #464]
+	WORD $0x6ea2e5f8 // fcmgt v24.4s, v15.4s, v2.4s
+	WORD $0x6e761ef8 // bsl v24.16b, v23.16b, v22.16b
+	WORD $0x4eb81f02 // orr v2.16b, v24.16b, v24.16b
+	WORD $0x6e22dfa2 // fmul v2.4s, v29.4s, v2.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x6ea3e5f7 // fcmgt v23.4s, v15.4s, v3.4s
+	WORD $0x6e691ed7 // bsl v23.16b, v22.16b, v9.16b
+	WORD $0x4eb71ee3 // orr v3.16b, v23.16b, v23.16b
+	WORD $0x6e23de03 // fmul v3.4s, v16.4s, v3.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x6ea4e530 // fcmgt v16.4s, v9.4s, v4.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e04 // orr v4.16b, v16.16b, v16.16b
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6ea5e52f // fcmgt v15.4s, v9.4s, v5.4s
+	WORD $0x6e6b1d4f // bsl v15.16b, v10.16b, v11.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6ea6e52b // fcmgt v11.4s, v9.4s, v6.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d66 // orr v6.16b, v11.16b, v11.16b
+	WORD $0x6e26de66 // fmul v6.4s, v19.4s, v6.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6ea7e52b // fcmgt v11.4s, v9.4s, v7.4s
+	WORD $0x6e6d1d4b // bsl v11.16b, v10.16b, v13.16b
+	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
+	WORD $0x6e27de87 // fmul v7.4s, v20.4s, v7.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6ea8e52b // fcmgt v11.4s, v9.4s, v8.4s
+	WORD $0x6e6e1d4b // bsl v11.16b, v10.16b, v14.16b
+	WORD $0x4eab1d68 // orr v8.16b, v11.16b, v11.16b
+	WORD $0x6e28dea8 // fmul v8.4s, v21.4s, v8.4s
+	WORD $0x3d800101 // str q1, [x8, #0]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d800903 // str q3, [x8, #32]
+	WORD $0x3d800d04 // str q4, [x8, #48]
+	WORD $0x3d801105 // str q5, [x8, #64]
+	WORD $0x3d801506 // str q6, [x8, #80]
+	WORD $0x3d801907 // str q7, [x8, #96]
+	WORD $0x3d801d08 // str q8, [x8, #112]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0200ff // cmp x7, x2
+	BLT chunk14
+
+chunk14_end:
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf941e808 // ldr x8, [x0, #976]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x912000e1 // add x1, x7, #2048
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6ea0e443 // fcmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x6ea2e4a8 // fcmgt v8.4s, v5.4s, v2.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e23d403 // fadd v3.4s, v0.4s, v3.4s
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x6ea0e4a8 // fcmgt v8.4s, v5.4s, v0.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x6e20dcc0 // fmul v0.4s, v6.4s, v0.4s
+	WORD $0xbd0800e4 // str s4, [x7, #2048]
+	WORD $0x912010e1 // add x1, x7, #2052
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
+	WORD $0xbd0804e3 // str s3, [x7, #2052]
+	WORD $0xbd0400a2 // str s2, [x5, #1024]
+	WORD $0xbd0404a0 // str s0, [x5, #1028]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT softmax12
+
+softmax12_end:
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf941f805 // ldr x5, [x0, #1008]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel15_end
+
+channel15:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a010085 // and x5, x4, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941d007 // ldr x7, [x0, #928]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12487 // lsr x7, x4, x1
+	WORD $0xf941d408 // ldr x8, [x0, #936]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf941e808 // ldr x8, [x0, #976]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT query16_end
+
+query16:
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf941fc0a // ldr x10, [x0, #1016]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT past17_end
+
+past17:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0xf941f40c // ldr x12, [x0, #1000]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0xb980016b // ldrsw x11, [x11, #0]
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+offset18:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xfd4001d8 // ldr d24, [x14, #0]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f9 // ld1r {v25.4s}, [x15]
+	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
+	WORD $0xfd4005da // ldr d26, [x14, #8]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
+	WORD $0xfd4009db // ldr d27, [x14, #16]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
+	WORD $0xfd400ddc // ldr d28, [x14, #24]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
+	WORD $0x911101e1 // add x1, x15, #1088
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
+	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
+	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
+	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
+	WORD $0x912201e1 // add x1, x15, #2176
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
+	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
+	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
+	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
+	WORD $0x913301e1 // add x1, x15, #3264
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
+	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
+	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
+	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
+	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
+	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
+	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
+	WORD $0xd282a801 // movz x1, #5440
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
+	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
+	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
+	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT offset18
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT past17
+
+past17_end:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc00158 // ldr q24, [x10, #0]
+	WORD $0x3dc00559 // ldr q25, [x10, #16]
+	WORD $0x3dc0095a // ldr q26, [x10, #32]
+	WORD $0x3dc00d5b // ldr q27, [x10, #48]
+	WORD $0x3dc2115c // ldr q28, [x10, #2112]
+	WORD $0x3dc2155d // ldr q29, [x10, #2128]
+	WORD $0x3dc2195e // ldr q30, [x10, #2144]
+	WORD $0x3d80c01e // str q30, [x0, #768]
+	WORD $0x3dc21d5e // ldr q30, [x10, #2160]
+	WORD $0x3d80bc1e // str q30, [x0, #752]
+	WORD $0x3dc4215e // ldr q30, [x10, #4224]
+	WORD $0x3d807c1e // str q30, [x0, #496]
+	WORD $0x3dc4255e // ldr q30, [x10, #4240]
+	WORD $0x3d80801e // str q30, [x0, #512]
+	WORD $0x3dc4295e // ldr q30, [x10, #4256]
+	WORD $0x3d80841e // str q30, [x0, #528]
+	WORD $0x3dc42d5e // ldr q30, [x10, #4272]
+	WORD $0x3d80881e // str q30, [x0, #544]
+	WORD $0x3dc6315e // ldr q30, [x10, #6336]
+	WORD $0x3d808c1e // str q30, [x0, #560]
+	WORD $0x3dc6355e // ldr q30, [x10, #6352]
+	WORD $0x3d80901e // str q30, [x0, #576]
+	WORD $0x3dc6395e // ldr q30, [x10, #6368]
+	WORD $0x3d80941e // str q30, [x0, #592]
+	WORD $0x3dc63d5e // ldr q30, [x10, #6384]
+	WORD $0x3d80981e // str q30, [x0, #608]
+	WORD $0x3dc8415e // ldr q30, [x10, #8448]
+	WORD $0x3d809c1e // str q30, [x0, #624]
+	WORD $0x3dc8455e // ldr q30, [x10, #8464]
+	WORD $0x3d80a01e // str q30, [x0, #640]
+	WORD $0x3dc8495e // ldr q30, [x10, #8480]
+	WORD $0x3d80a41e // str q30, [x0, #656]
+	WORD $0x3dc84d5e // ldr q30, [x10, #8496]
+	WORD $0x3d80a81e // str q30, [x0, #672]
+	WORD $0x3dca515e // ldr q30, [x10, #10560]
+	WORD $0x3d80ac1e // str q30, [x0, #688]
+	WORD $0x3dca555e // ldr q30, [x10, #10576]
+	WORD $0x3d80b01e // str q30, [x0, #704]
+	WORD $0x3dca595e // ldr q30, [x10, #10592]
+	WORD $0x3d80b41e // str q30, [x0, #720]
+	WORD $0x3dca5d5e // ldr q30, [x10, #10608]
+	WORD $0x3d80b81e // str q30, [x0, #736]
+	WORD $0x91100121 // add x1, x9, #1024
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x6e3edf18 // fmul v24.4s, v24.4s, v30.4s
+	WORD $0x91101121 // add x1, x9, #1028
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcc18 // fmla v24.4s, v0.4s, v31.4s
+	WORD $0x6e3edf20 // fmul v0.4s, v25.4s, v30.4s
+	WORD $0x4e3fcc20 // fmla v0.4s, v1.4s, v31.4s
+	WORD $0x6e3edf41 // fmul v1.4s, v26.4s, v30.4s
+	WORD $0x4e3fcc41 // fmla v1.4s, v2.4s, v31.4s
+	WORD $0x6e3edf62 // fmul v2.4s, v27.4s, v30.4s
+	WORD $0x4e3fcc62 // fmla v2.4s, v3.4s, v31.4s
+	WORD $0x91210121 // add x1, x9, #2112
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23df99 // fmul v25.4s, v28.4s, v3.4s
+	WORD $0x91211121 // add x1, x9, #2116
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acc99 // fmla v25.4s, v4.4s, v26.4s
+	WORD $0x6e23dfa4 // fmul v4.4s, v29.4s, v3.4s
+	WORD $0x4e3acca4 // fmla v4.4s, v5.4s, v26.4s
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x4e3accc5 // fmla v5.4s, v6.4s, v26.4s
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x6e23dcc3 // fmul v3.4s, v6.4s, v3.4s
+	WORD $0x4e3acce3 // fmla v3.4s, v7.4s, v26.4s
+	WORD $0x91320121 // add x1, x9, #3200
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x91321121 // add x1, x9, #3204
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acd07 // fmla v7.4s, v8.4s, v26.4s
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x4e3acd28 // fmla v8.4s, v9.4s, v26.4s
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e3acd49 // fmla v9.4s, v10.4s, v26.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x4e3acd66 // fmla v6.4s, v11.4s, v26.4s
+	WORD $0xd2821801 // movz x1, #4288
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xd2821881 // movz x1, #4292
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acd8b // fmla v11.4s, v12.4s, v26.4s
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x4e3acdac // fmla v12.4s, v13.4s, v26.4s
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x4e3acdcd // fmla v13.4s, v14.4s, v26.4s
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x6e2addca // fmul v10.4s, v14.4s, v10.4s
+	WORD $0x4e3acdea // fmla v10.4s, v15.4s, v26.4s
+	WORD $0xd282a001 // movz x1, #5376
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0xd282a081 // movz x1, #5380
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3ace0f // fmla v15.4s, v16.4s, v26.4s
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x4e3ace30 // fmla v16.4s, v17.4s, v26.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e2ede31 // fmul v17.4s, v17.4s, v14.4s
+	WORD $0x4e3ace51 // fmla v17.4s, v18.4s, v26.4s
+	WORD $0x3dc0a812 // ldr q18, [x0, #672]
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x4e3ace6e // fmla v14.4s, v19.4s, v26.4s
+	WORD $0xd2832801 // movz x1, #6464
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
+	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
+	WORD $0xd2832881 // movz x1, #6468
+	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3ace93 // fmla v19.4s, v20.4s, v26.4s
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
+	WORD $0x4e3aceb4 // fmla v20.4s, v21.4s, v26.4s
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
+	WORD $0x6e32deb5 // fmul v21.4s, v21.4s, v18.4s
+	WORD $0x4e3aced5 // fmla v21.4s, v22.4s, v26.4s
+	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	WORD $0x4e3acef2 // fmla v18.4s, v23.4s, v26.4s
+	WORD $0x3d800158 // str q24, [x10, #0]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x3d821159 // str q25, [x10, #2112]
+	WORD $0x3d821544 // str q4, [x10, #2128]
+	WORD $0x3d821945 // str q5, [x10, #2144]
+	WORD $0x3d821d43 // str q3, [x10, #2160]
+	WORD $0x3d842147 // str q7, [x10, #4224]
+	WORD $0x3d842548 // str q8, [x10, #4240]
+	WORD $0x3d842949 // str q9, [x10, #4256]
+	WORD $0x3d842d46 // str q6, [x10, #4272]
+	WORD $0x3d86314b // str q11, [x10, #6336]
+	WORD $0x3d86354c // str q12, [x10, #6352]
+	WORD $0x3d86394d // str q13, [x10, #6368]
+	WORD $0x3d863d4a // str q10, [x10, #6384]
+	WORD $0x3d88414f // str q15, [x10, #8448]
+	WORD $0x3d884550 // str q16, [x10, #8464]
+	WORD $0x3d884951 // str q17, [x10, #8480]
+	WORD $0x3d884d4e // str q14, [x10, #8496]
+	WORD $0x3d8a5153 // str q19, [x10, #10560]
+	WORD $0x3d8a5554 // str q20, [x10, #10576]
+	WORD $0x3d8a5955 // str q21, [x10, #10592]
+	WORD $0x3d8a5d52 // str q18, [x10, #10608]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
+	BLT query16
+
+query16_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf941f805 // ldr x5, [x0, #1008]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT channel15
+
+channel15_end:
+	WORD $0xf941c802 // ldr x2, [x0, #912]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xf941bc04 // ldr x4, [x0, #888]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT segment3
+
+segment3_end:
+	RET
+
+// attend_q8_0_sdot_16x6_channeltile4_columntile8: channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
+TEXT ·attend_q8_0_sdot_16x6_channeltile4_columntile8(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xf9021003 // str x3, [x0, #1056]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9020404 // str x4, [x0, #1032]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9420405 // ldr x5, [x0, #1032]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf9421007 // ldr x7, [x0, #1056]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x3dc00507 // ldr q7, [x8, #16]
+	WORD $0x3dc00908 // ldr q8, [x8, #32]
+	WORD $0x3dc00d09 // ldr q9, [x8, #48]
+	WORD $0x3dc0110a // ldr q10, [x8, #64]
+	WORD $0x3dc0150b // ldr q11, [x8, #80]
+	WORD $0x3dc0190c // ldr q12, [x8, #96]
+	WORD $0x3dc01d0d // ldr q13, [x8, #112]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
+	WORD $0x3dc08014 // ldr q20, [x0, #512]
+	WORD $0x4e341d94 // and v20.16b, v12.16b, v20.16b
+	WORD $0x3dc08015 // ldr q21, [x0, #512]
+	WORD $0x4e351db5 // and v21.16b, v13.16b, v21.16b
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb665ce // smax v14.4s, v14.4s, v22.4s
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb665ef // smax v15.4s, v15.4s, v22.4s
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb66610 // smax v16.4s, v16.4s, v22.4s
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb66631 // smax v17.4s, v17.4s, v22.4s
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb66652 // smax v18.4s, v18.4s, v22.4s
+	WORD $0x4eb265ce // smax v14.4s, v14.4s, v18.4s
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x4eb26672 // smax v18.4s, v19.4s, v18.4s
+	WORD $0x4eb265ef // smax v15.4s, v15.4s, v18.4s
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x4eb26692 // smax v18.4s, v20.4s, v18.4s
+	WORD $0x4eb26610 // smax v16.4s, v16.4s, v18.4s
+	WORD $0x4eb065ce // smax v14.4s, v14.4s, v16.4s
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb066b0 // smax v16.4s, v21.4s, v16.4s
+	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009cf // rev64 v15.4s, v14.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x6e2efc2f // fdiv v15.4s, v1.4s, v14.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0xbd00210e // str s14, [x8, #32]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x4e2fccce // fmla v14.4s, v6.4s, v15.4s
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e2fcce6 // fmla v6.4s, v7.4s, v15.4s
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2fcd07 // fmla v7.4s, v8.4s, v15.4s
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e2fcd28 // fmla v8.4s, v9.4s, v15.4s
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x4e2fcd49 // fmla v9.4s, v10.4s, v15.4s
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2fcd6a // fmla v10.4s, v11.4s, v15.4s
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x4e2fcd8b // fmla v11.4s, v12.4s, v15.4s
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x4e2fcdac // fmla v12.4s, v13.4s, v15.4s
+	WORD $0x6ea3e5cd // fcmgt v13.4s, v14.4s, v3.4s
+	WORD $0x6e631dcd // bsl v13.16b, v14.16b, v3.16b
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	WORD $0x6ea3e4cd // fcmgt v13.4s, v6.4s, v3.4s
+	WORD $0x6e631ccd // bsl v13.16b, v6.16b, v3.16b
+	WORD $0x4ead1da6 // orr v6.16b, v13.16b, v13.16b
+	WORD $0x6ea3e4ed // fcmgt v13.4s, v7.4s, v3.4s
+	WORD $0x6e631ced // bsl v13.16b, v7.16b, v3.16b
+	WORD $0x4ead1da7 // orr v7.16b, v13.16b, v13.16b
+	WORD $0x6ea3e50d // fcmgt v13.4s, v8.4s, v3.4s
+	WORD $0x6e631d0d // bsl v13.16b, v8.16b, v3.16b
+	WORD $0x4ead1da8 // orr v8.16b, v13.16b, v13.16b
+	WORD $0x6ea3e52d // fcmgt v13.4s, v9.4s, v3.4s
+	WORD $0x6e631d2d // bsl v13.16b, v9.16b, v3.16b
+	WORD $0x4ead1da9 // orr v9.16b, v13.16b, v13.16b
+	WORD $0x6ea3e54d // fcmgt v13.4s, v10.4s, v3.4s
+	WORD $0x6e631d4d // bsl v13.16b, v10.16b, v3.16b
+	WORD $0x4ead1daa // orr v10.16b, v13.16b, v13.16b
+	WORD $0x6ea3e56d // fcmgt v13.4s, v11.4s, v3.4s
+	WORD $0x6e631d6d // bsl v13.16b, v11.16b, v3.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x6ea3e58d // fcmgt v13.4s, v12.4s, v3.4s
+	WORD $0x6e631d8d // bsl v13.16b, v12.16b, v3.16b
+	WORD $0x4ead1dac // orr v12.16b, v13.16b, v13.16b
+	WORD $0x0e6129cd // xtn v13.4h, v14.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00010d // str s13, [x8, #0]
+	WORD $0x0e6128cd // xtn v13.4h, v6.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00050d // str s13, [x8, #4]
+	WORD $0x0e6128ed // xtn v13.4h, v7.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00090d // str s13, [x8, #8]
+	WORD $0x0e61290d // xtn v13.4h, v8.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd000d0d // str s13, [x8, #12]
+	WORD $0x0e61292d // xtn v13.4h, v9.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00110d // str s13, [x8, #16]
+	WORD $0x0e61294d // xtn v13.4h, v10.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00150d // str s13, [x8, #20]
+	WORD $0x0e61296d // xtn v13.4h, v11.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd00190d // str s13, [x8, #24]
+	WORD $0x0e61298d // xtn v13.4h, v12.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd001d0d // str s13, [x8, #28]
+	WORD $0x4ea685cd // add v13.4s, v14.4s, v6.4s
+	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
+	WORD $0x4ea885ad // add v13.4s, v13.4s, v8.4s
+	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
+	WORD $0x4eaa85ad // add v13.4s, v13.4s, v10.4s
+	WORD $0x4eab85ad // add v13.4s, v13.4s, v11.4s
+	WORD $0x4eac85ad // add v13.4s, v13.4s, v12.4s
+	WORD $0x4ea485af // add v15.4s, v13.4s, v4.4s
+	WORD $0x6e0f41ef // ext v15.16b, v15.16b, v15.16b, #8
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4ea485ad // add v13.4s, v13.4s, v4.4s
+	WORD $0x4ea009ad // rev64 v13.4s, v13.4s
+	WORD $0x4ea59dce // mul v14.4s, v14.4s, v5.4s
+	WORD $0x4ea59cc6 // mul v6.4s, v6.4s, v5.4s
+	WORD $0x4ea685c6 // add v6.4s, v14.4s, v6.4s
+	WORD $0x4ea59ce7 // mul v7.4s, v7.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59d07 // mul v7.4s, v8.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59d27 // mul v7.4s, v9.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59d47 // mul v7.4s, v10.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59d67 // mul v7.4s, v11.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59d87 // mul v7.4s, v12.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59de7 // mul v7.4s, v15.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea59da7 // mul v7.4s, v13.4s, v5.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0xbd002506 // str s6, [x8, #36]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
+	BLT run2
+
+run2_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9420405 // ldr x5, [x0, #1032]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT rounding1
+
+rounding1_end:
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf901e004 // str x4, [x0, #960]
+	WORD $0x4e040c81 // dup v1.4s, w4
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403804 // ldr x4, [x0, #112]
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x4e040ca1 // dup v1.4s, w5
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xf9401805 // ldr x5, [x0, #48]
+	WORD $0xf901c005 // str x5, [x0, #896]
+	WORD $0xf9403c05 // ldr x5, [x0, #120]
+	WORD $0xf901c405 // str x5, [x0, #904]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9021c05 // str x5, [x0, #1080]
+	WORD $0xf9404005 // ldr x5, [x0, #128]
+	WORD $0xf901c805 // str x5, [x0, #912]
+	WORD $0xf9400c05 // ldr x5, [x0, #24]
+	WORD $0xf901cc05 // str x5, [x0, #920]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901d005 // str x5, [x0, #928]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf9401406 // ldr x6, [x0, #40]
+	WORD $0xf9420407 // ldr x7, [x0, #1032]
+	WORD $0x910014e7 // add x7, x7, #5
+	WORD $0xd2955568 // movz x8, #43691
+	WORD $0xf2b55548 // movk x8, #43690, lsl #16
+	WORD $0x9b077d07 // mul x7, x8, x7
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xf9402408 // ldr x8, [x0, #72]
+	WORD $0xf901e408 // str x8, [x0, #968]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xf9400408 // ldr x8, [x0, #8]
+	WORD $0xf901ec08 // str x8, [x0, #984]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf901d802 // str x2, [x0, #944]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf901f402 // str x2, [x0, #1000]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2930001 // movz x1, #38912
+	WORD $0x8b010002 // add x2, x0, x1
+	WORD $0xf9021402 // str x2, [x0, #1064]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf901f002 // str x2, [x0, #992]
+	WORD $0xf941e402 // ldr x2, [x0, #968]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x91001c42 // add x2, x2, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf901dc02 // str x2, [x0, #952]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941dc02 // ldr x2, [x0, #952]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT segment3_end
+
+segment3:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0xf941c404 // ldr x4, [x0, #904]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941c004 // ldr x4, [x0, #896]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf9020002 // str x2, [x0, #1024]
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941c804 // ldr x4, [x0, #912]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800022 // movz x2, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf9420404 // ldr x4, [x0, #1032]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT empty4_end
+
+empty4:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9420008 // ldr x8, [x0, #1024]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0xbd0800a0 // str s0, [x5, #2048]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0xbd0804a0 // str s0, [x5, #2052]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9421c09 // ldr x9, [x0, #1080]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT channel5_end
+
+channel5:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800520 // str q0, [x9, #16]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800920 // str q0, [x9, #32]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d800d20 // str q0, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9421c09 // ldr x9, [x0, #1080]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT channel5
+
+channel5_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb02009f // cmp x4, x2
+	BLT empty4
+
+empty4_end:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941d404 // ldr x4, [x0, #936]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf901fc04 // str x4, [x0, #1016]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941d005 // ldr x5, [x0, #928]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9021804 // str x4, [x0, #1072]
+	WORD $0xf941fc04 // ldr x4, [x0, #1016]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91002042 // add x2, x2, #8
+	WORD $0xf941e405 // ldr x5, [x0, #968]
+	WORD $0x910000a8 // add x8, x5, #0
+	WORD $0x6b08005f // cmp w2, w8
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x8b050082 // add x2, x4, x5
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800102 // movz x2, #8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf901f804 // str x4, [x0, #1008]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT page6_end
+
+page6:
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9421805 // ldr x5, [x0, #1072]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b037c84 // mul x4, x4, x3
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9020c04 // str x4, [x0, #1048]
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xf9020804 // str x4, [x0, #1040]
+	WORD $0xd2800004 // movz x4, #0
+
+key7:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9420c08 // ldr x8, [x0, #1048]
+	WORD $0x8b050108 // add x8, x8, x5
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0xf9420c0a // ldr x10, [x0, #1048]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf942080a // ldr x10, [x0, #1040]
+	WORD $0x8b050145 // add x5, x10, x5
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query8_end
+
+query8:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0xf942100c // ldr x12, [x0, #1056]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80dc00 // str q0, [x0, #880]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT part9_end
+
+part9:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0x3dc001c3 // ldr q3, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9e4 // ld1r {v4.4s}, [x15]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc005c6 // ldr q6, [x14, #16]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8494c7 // sdot v7.4s, v6.16b, v4.16b
+	WORD $0x3dc009c8 // ldr q8, [x14, #32]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e849509 // sdot v9.4s, v8.16b, v4.16b
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
+	WORD $0x3dc021c4 // ldr q4, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc025dd // ldr q29, [x14, #144]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc029de // ldr q30, [x14, #160]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc02ddf // ldr q31, [x14, #176]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc045dd // ldr q29, [x14, #272]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc049de // ldr q30, [x14, #288]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc04ddf // ldr q31, [x14, #304]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc069de // ldr q30, [x14, #416]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc06ddf // ldr q31, [x14, #432]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc085dd // ldr q29, [x14, #528]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc089de // ldr q30, [x14, #544]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc08ddf // ldr q31, [x14, #560]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0a5dd // ldr q29, [x14, #656]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0a9de // ldr q30, [x14, #672]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0addf // ldr q31, [x14, #688]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0c1c4 // ldr q4, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0c5dd // ldr q29, [x14, #784]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0c9de // ldr q30, [x14, #800]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0cddf // ldr q31, [x14, #816]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x3dc0e1c4 // ldr q4, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9485 // sdot v5.4s, v4.16b, v10.16b
+	WORD $0x3dc0e5dd // ldr q29, [x14, #912]
+	WORD $0x4e8a97a7 // sdot v7.4s, v29.16b, v10.16b
+	WORD $0x3dc0e9de // ldr q30, [x14, #928]
+	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
+	WORD $0x3dc0eddf // ldr q31, [x14, #944]
+	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
+	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
+	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
+	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
+	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
+	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
+	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
+	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
+	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
+	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
+	WORD $0x4e8a97c6 // sdot v6.4s, v30.16b, v10.16b
+	WORD $0x4e8a97e8 // sdot v8.4s, v31.16b, v10.16b
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
+	WORD $0x4e21d8e5 // scvtf v5.4s, v7.4s
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d98a // scvtf v10.4s, v12.4s
+	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
+	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
+	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21db9a // scvtf v26.4s, v28.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdc84 // fmul v4.4s, v4.4s, v27.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201bc // ldr d28, [x13, #1024]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x4e3ccc9d // fmla v29.4s, v4.4s, v28.4s
+	WORD $0x3d80c41d // str q29, [x0, #784]
+	WORD $0x6e3bdca4 // fmul v4.4s, v5.4s, v27.4s
+	WORD $0xfd4205a5 // ldr d5, [x13, #1032]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x4e25cc9d // fmla v29.4s, v4.4s, v5.4s
+	WORD $0x3d80c81d // str q29, [x0, #800]
+	WORD $0x6e3bdce4 // fmul v4.4s, v7.4s, v27.4s
+	WORD $0xfd4209a7 // ldr d7, [x13, #1040]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x4e27cc9d // fmla v29.4s, v4.4s, v7.4s
+	WORD $0x3d80cc1d // str q29, [x0, #816]
+	WORD $0x6e3bdd24 // fmul v4.4s, v9.4s, v27.4s
+	WORD $0xfd420da9 // ldr d9, [x13, #1048]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e29cc9b // fmla v27.4s, v4.4s, v9.4s
+	WORD $0x3d80d01b // str q27, [x0, #832]
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
+	WORD $0x3d80d41b // str q27, [x0, #848]
+	WORD $0x6e24dd6a // fmul v10.4s, v11.4s, v4.4s
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80d80b // str q11, [x0, #864]
+	WORD $0x6e24dd8a // fmul v10.4s, v12.4s, v4.4s
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80dc0b // str q11, [x0, #880]
+	WORD $0x6e24dda4 // fmul v4.4s, v13.4s, v4.4s
+	WORD $0x4e29cc80 // fmla v0.4s, v4.4s, v9.4s
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24ddca // fmul v10.4s, v14.4s, v4.4s
+	WORD $0x4e3ccd41 // fmla v1.4s, v10.4s, v28.4s
+	WORD $0x6e24ddea // fmul v10.4s, v15.4s, v4.4s
+	WORD $0x4e25cd42 // fmla v2.4s, v10.4s, v5.4s
+	WORD $0x6e24de0a // fmul v10.4s, v16.4s, v4.4s
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24de4a // fmul v10.4s, v18.4s, v4.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x6e24de6a // fmul v10.4s, v19.4s, v4.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80c00b // str q11, [x0, #768]
+	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x6e24dea4 // fmul v4.4s, v21.4s, v4.4s
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80980a // str q10, [x0, #608]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24deca // fmul v10.4s, v22.4s, v4.4s
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x6e24df0a // fmul v10.4s, v24.4s, v4.4s
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d80a40b // str q11, [x0, #656]
+	WORD $0x6e24df24 // fmul v4.4s, v25.4s, v4.4s
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
+	WORD $0x3d80ac0b // str q11, [x0, #688]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x4e25cc6a // fmla v10.4s, v3.4s, v5.4s
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x6e24dd03 // fmul v3.4s, v8.4s, v4.4s
+	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x3d80b804 // str q4, [x0, #736]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb03019f // cmp x12, x3
+	BLT part9
+
+part9_end:
+	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc0c804 // ldr q4, [x0, #800]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e2adc00 // fmul v0.4s, v0.4s, v10.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc08810 // ldr q16, [x0, #544]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc08811 // ldr q17, [x0, #544]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc0a412 // ldr q18, [x0, #656]
+	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x3dc08814 // ldr q20, [x0, #544]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x3dc0ac14 // ldr q20, [x0, #688]
+	WORD $0x3dc08815 // ldr q21, [x0, #544]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x3dc0b015 // ldr q21, [x0, #704]
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x3dc0b416 // ldr q22, [x0, #720]
+	WORD $0x3dc08817 // ldr q23, [x0, #544]
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0x3d800564 // str q4, [x11, #16]
+	WORD $0x3d800965 // str q5, [x11, #32]
+	WORD $0x3d800d66 // str q6, [x11, #48]
+	WORD $0x3d811167 // str q7, [x11, #1088]
+	WORD $0x3d811568 // str q8, [x11, #1104]
+	WORD $0x3d811969 // str q9, [x11, #1120]
+	WORD $0x3d811d60 // str q0, [x11, #1136]
+	WORD $0x3d822161 // str q1, [x11, #2176]
+	WORD $0x3d822562 // str q2, [x11, #2192]
+	WORD $0x3d82296a // str q10, [x11, #2208]
+	WORD $0x3d822d6b // str q11, [x11, #2224]
+	WORD $0x3d83316c // str q12, [x11, #3264]
+	WORD $0x3d83356d // str q13, [x11, #3280]
+	WORD $0x3d83396e // str q14, [x11, #3296]
+	WORD $0x3d833d6f // str q15, [x11, #3312]
+	WORD $0x3d844170 // str q16, [x11, #4352]
+	WORD $0x3d844571 // str q17, [x11, #4368]
+	WORD $0x3d844972 // str q18, [x11, #4384]
+	WORD $0x3d844d73 // str q19, [x11, #4400]
+	WORD $0x3d855174 // str q20, [x11, #5440]
+	WORD $0x3d855575 // str q21, [x11, #5456]
+	WORD $0x3d855976 // str q22, [x11, #5472]
+	WORD $0x3d855d77 // str q23, [x11, #5488]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb07015f // cmp x10, x7
+	BLT query8
+
+query8_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01009f // cmp x4, x1
+	BLT key7
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf901f804 // str x4, [x0, #1008]
+	WORD $0xeb02009f // cmp x4, x2
+	BLT page6
+
+page6_end:
+	WORD $0xf941fc04 // ldr x4, [x0, #1016]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c80 // dup v0.4s, w4
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf941fc05 // ldr x5, [x0, #1016]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941d808 // ldr x8, [x0, #944]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9420409 // ldr x9, [x0, #1032]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT edge10_end
+
+edge10:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf941ec0b // ldr x11, [x0, #984]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b008b // add x11, x4, x11
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9100016c // add x12, x11, #0
+	WORD $0x6b0a017f // cmp w11, w10
+	WORD $0x1a8cb14c // csel w12, w10, w12, lt
+	WORD $0x93407d8c // sxtw x12, w12
+	WORD $0x9100018a // add x10, x12, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01019f // cmp w12, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a8ab02a // csel w10, w1, w10, lt
+	WORD $0x93407d4a // sxtw x10, w10
+	WORD $0xd280002b // movz x11, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01015f // cmp w10, w1
+	WORD $0x1a8bb14b // csel w11, w10, w11, lt
+	WORD $0x93407d6b // sxtw x11, w11
+	WORD $0x9b027d6a // mul x10, x11, x2
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01015f // cmp x10, x1
+	BLT key11_end
+
+key11:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x3dc00183 // ldr q3, [x12, #0]
+	WORD $0x3dc00584 // ldr q4, [x12, #16]
+	WORD $0x3dc00985 // ldr q5, [x12, #32]
+	WORD $0x3dc00d86 // ldr q6, [x12, #48]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x4e040da7 // dup v7.4s, w13
+	WORD $0x4ea78428 // add v8.4s, v1.4s, v7.4s
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x4ea98509 // add v9.4s, v8.4s, v9.4s
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x4eaa850a // add v10.4s, v8.4s, v10.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4eab850b // add v11.4s, v8.4s, v11.4s
+	WORD $0x4ea78407 // add v7.4s, v0.4s, v7.4s
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
+	WORD $0x4eac84ec // add v12.4s, v7.4s, v12.4s
+	WORD $0x3dc0740d // ldr q13, [x0, #464]
+	WORD $0x4eac344e // cmgt v14.4s, v2.4s, v12.4s
+	WORD $0x6e641dae // bsl v14.16b, v13.16b, v4.16b
+	WORD $0x4eae1dc4 // orr v4.16b, v14.16b, v14.16b
+	WORD $0x3dc0740c // ldr q12, [x0, #464]
+	WORD $0x4ea9344d // cmgt v13.4s, v2.4s, v9.4s
+	WORD $0x6e6c1c8d // bsl v13.16b, v4.16b, v12.16b
+	WORD $0x4ead1da4 // orr v4.16b, v13.16b, v13.16b
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x3dc0740c // ldr q12, [x0, #464]
+	WORD $0x4ea9344d // cmgt v13.4s, v2.4s, v9.4s
+	WORD $0x6e651d8d // bsl v13.16b, v12.16b, v5.16b
+	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4eaa344c // cmgt v12.4s, v2.4s, v10.4s
+	WORD $0x6e691cac // bsl v12.16b, v5.16b, v9.16b
+	WORD $0x4eac1d85 // orr v5.16b, v12.16b, v12.16b
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4ea9344c // cmgt v12.4s, v2.4s, v9.4s
+	WORD $0x6e661d4c // bsl v12.16b, v10.16b, v6.16b
+	WORD $0x4eac1d86 // orr v6.16b, v12.16b, v12.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4eab344a // cmgt v10.4s, v2.4s, v11.4s
+	WORD $0x6e691cca // bsl v10.16b, v6.16b, v9.16b
+	WORD $0x4eaa1d46 // orr v6.16b, v10.16b, v10.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4ea7344a // cmgt v10.4s, v2.4s, v7.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4ea83449 // cmgt v9.4s, v2.4s, v8.4s
+	WORD $0x6e671c69 // bsl v9.16b, v3.16b, v7.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0x3d800584 // str q4, [x12, #16]
+	WORD $0x3d800985 // str q5, [x12, #32]
+	WORD $0x3d800d86 // str q6, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb0a017f // cmp x11, x10
+	BLT key11
+
+key11_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9420409 // ldr x9, [x0, #1032]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT edge10
+
+edge10_end:
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9420405 // ldr x5, [x0, #1032]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT softmax12_end
+
+softmax12:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk13_end
+
+chunk13:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x6ea0e509 // fcmgt v9.4s, v8.4s, v0.4s
+	WORD $0x6e601d09 // bsl v9.16b, v8.16b, v0.16b
+	WORD $0x4ea91d20 // orr v0.16b, v9.16b, v9.16b
+	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x6ea1e509 // fcmgt v9.4s, v8.4s, v1.4s
+	WORD $0x6e611d09 // bsl v9.16b, v8.16b, v1.16b
+	WORD $0x4ea91d21 // orr v1.16b, v9.16b, v9.16b
+	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x6ea2e509 // fcmgt v9.4s, v8.4s, v2.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	WORD $0x4ea91d22 // orr v2.16b, v9.16b, v9.16b
+	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
+	WORD $0x6e631d09 // bsl v9.16b, v8.16b, v3.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x6ea4e509 // fcmgt v9.4s, v8.4s, v4.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x6ea5e509 // fcmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	WORD $0x4ea91d26 // orr v6.16b, v9.16b, v9.16b
+	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT chunk13
+
+chunk13_end:
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4e291c29 // and v9.16b, v1.16b, v9.16b
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x4e2a1c4a // and v10.16b, v2.16b, v10.16b
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e2b1c6b // and v11.16b, v3.16b, v11.16b
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x4e2c1c8c // and v12.16b, v4.16b, v12.16b
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x4e2d1cad // and v13.16b, v5.16b, v13.16b
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x6e301c10 // eor v16.16b, v0.16b, v16.16b
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x4ea03632 // cmgt v18.4s, v17.4s, v0.4s
+	WORD $0x6e601e12 // bsl v18.16b, v16.16b, v0.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc08011 // ldr q17, [x0, #512]
+	WORD $0x4ea83612 // cmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e711c12 // bsl v18.16b, v0.16b, v17.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e281c28 // eor v8.16b, v1.16b, v8.16b
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x4ea13611 // cmgt v17.4s, v16.4s, v1.4s
+	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4ea93511 // cmgt v17.4s, v8.4s, v9.4s
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e281c48 // eor v8.16b, v2.16b, v8.16b
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x4ea23530 // cmgt v16.4s, v9.4s, v2.4s
+	WORD $0x6e621d10 // bsl v16.16b, v8.16b, v2.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4eaa3510 // cmgt v16.4s, v8.4s, v10.4s
+	WORD $0x6e691c50 // bsl v16.16b, v2.16b, v9.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e281c68 // eor v8.16b, v3.16b, v8.16b
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x4ea3352a // cmgt v10.4s, v9.4s, v3.4s
+	WORD $0x6e631d0a // bsl v10.16b, v8.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4eab350a // cmgt v10.4s, v8.4s, v11.4s
+	WORD $0x6e691c6a // bsl v10.16b, v3.16b, v9.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e281c88 // eor v8.16b, v4.16b, v8.16b
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x4ea4352a // cmgt v10.4s, v9.4s, v4.4s
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4eac350a // cmgt v10.4s, v8.4s, v12.4s
+	WORD $0x6e691c8a // bsl v10.16b, v4.16b, v9.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x4ea46400 // smax v0.4s, v0.4s, v4.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x6e241ca4 // eor v4.16b, v5.16b, v4.16b
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x4ea53509 // cmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651c89 // bsl v9.16b, v4.16b, v5.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4ead34a9 // cmgt v9.4s, v5.4s, v13.4s
+	WORD $0x6e681c89 // bsl v9.16b, v4.16b, v8.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x6e241cc4 // eor v4.16b, v6.16b, v4.16b
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x4eae34a8 // cmgt v8.4s, v5.4s, v14.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4ea46442 // smax v2.4s, v2.4s, v4.4s
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x6e221ce2 // eor v2.16b, v7.16b, v2.16b
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x4ea73485 // cmgt v5.4s, v4.4s, v7.4s
+	WORD $0x6e671c45 // bsl v5.16b, v2.16b, v7.16b
+	WORD $0x4ea51ca2 // orr v2.16b, v5.16b, v5.16b
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4eaf3486 // cmgt v6.4s, v4.4s, v15.4s
+	WORD $0x6e651c46 // bsl v6.16b, v2.16b, v5.16b
+	WORD $0x4ea61cc2 // orr v2.16b, v6.16b, v6.16b
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x4ea03443 // cmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -357,455 +5759,2252 @@ query5:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk14_end
+
+chunk14:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3dc00121 // ldr q1, [x9, #0]
+	WORD $0x3dc00522 // ldr q2, [x9, #16]
+	WORD $0x3dc00923 // ldr q3, [x9, #32]
+	WORD $0x3dc00d24 // ldr q4, [x9, #48]
+	WORD $0x3dc01125 // ldr q5, [x9, #64]
+	WORD $0x3dc01526 // ldr q6, [x9, #80]
+	WORD $0x3dc01927 // ldr q7, [x9, #96]
+	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0d4e7 // fsub v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e29d429 // fadd v9.4s, v1.4s, v9.4s
+	WORD $0x3d80ac09 // str q9, [x0, #688]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e29d449 // fadd v9.4s, v2.4s, v9.4s
+	WORD $0x3d80b009 // str q9, [x0, #704]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e29d469 // fadd v9.4s, v3.4s, v9.4s
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4e2ad48a // fadd v10.4s, v4.4s, v10.4s
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x4e2bd4ab // fadd v11.4s, v5.4s, v11.4s
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x4e2cd4cc // fadd v12.4s, v6.4s, v12.4s
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x4e2dd4ed // fadd v13.4s, v7.4s, v13.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x4e2ed50e // fadd v14.4s, v8.4s, v14.4s
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x4eb1d531 // fsub v17.4s, v9.4s, v17.4s
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x4eb2d552 // fsub v18.4s, v10.4s, v18.4s
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x3dc07814 // ldr q20, [x0, #480]
+	WORD $0x4eb4d594 // fsub v20.4s, v12.4s, v20.4s
+	WORD $0x3dc07815 // ldr q21, [x0, #480]
+	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb6d5d6 // fsub v22.4s, v14.4s, v22.4s
+	WORD $0x4eafd42f // fsub v15.4s, v1.4s, v15.4s
+	WORD $0x4eb0d450 // fsub v16.4s, v2.4s, v16.4s
+	WORD $0x4eb1d471 // fsub v17.4s, v3.4s, v17.4s
+	WORD $0x4eb2d492 // fsub v18.4s, v4.4s, v18.4s
+	WORD $0x4eb3d4b3 // fsub v19.4s, v5.4s, v19.4s
+	WORD $0x4eb4d4d4 // fsub v20.4s, v6.4s, v20.4s
+	WORD $0x4eb5d4f5 // fsub v21.4s, v7.4s, v21.4s
+	WORD $0x4eb6d516 // fsub v22.4s, v8.4s, v22.4s
+	WORD $0x3dc05817 // ldr q23, [x0, #352]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0541b // ldr q27, [x0, #336]
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	WORD $0x3dc0581b // ldr q27, [x0, #352]
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x3dc0541d // ldr q29, [x0, #336]
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	WORD $0x3dc0581d // ldr q29, [x0, #352]
+	WORD $0x3dc0541e // ldr q30, [x0, #336]
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x3dc0581e // ldr q30, [x0, #352]
+	WORD $0x3dc0541f // ldr q31, [x0, #336]
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	WORD $0x3dc05c1f // ldr q31, [x0, #368]
+	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
+	WORD $0x3dc05c17 // ldr q23, [x0, #368]
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	WORD $0x3dc05c18 // ldr q24, [x0, #368]
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	WORD $0x3dc05c1b // ldr q27, [x0, #368]
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0601e // ldr q30, [x0, #384]
+	WORD $0x4e2fcffe // fmla v30.4s, v31.4s, v15.4s
+	WORD $0x3dc0601f // ldr q31, [x0, #384]
+	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
+	WORD $0x3dc06017 // ldr q23, [x0, #384]
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	WORD $0x3dc06019 // ldr q25, [x0, #384]
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x3dc0601b // ldr q27, [x0, #384]
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x3dc0641d // ldr q29, [x0, #400]
+	WORD $0x4e2fcfdd // fmla v29.4s, v30.4s, v15.4s
+	WORD $0x3dc0681e // ldr q30, [x0, #416]
+	WORD $0x4e2fcfbe // fmla v30.4s, v29.4s, v15.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e30cfef // fmla v15.4s, v31.4s, v16.4s
+	WORD $0x3dc0681d // ldr q29, [x0, #416]
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e31ceef // fmla v15.4s, v23.4s, v17.4s
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e32cf0f // fmla v15.4s, v24.4s, v18.4s
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e33cf2f // fmla v15.4s, v25.4s, v19.4s
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x4e33cdf2 // fmla v18.4s, v15.4s, v19.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e34cf4f // fmla v15.4s, v26.4s, v20.4s
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
+	WORD $0x4e34cdf3 // fmla v19.4s, v15.4s, v20.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e35cf6f // fmla v15.4s, v27.4s, v21.4s
+	WORD $0x3dc06814 // ldr q20, [x0, #416]
+	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e36cf8f // fmla v15.4s, v28.4s, v22.4s
+	WORD $0x3dc06815 // ldr q21, [x0, #416]
+	WORD $0x4e36cdf5 // fmla v21.4s, v15.4s, v22.4s
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x3dc06c17 // ldr q23, [x0, #432]
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6ea1e6f9 // fcmgt v25.4s, v23.4s, v1.4s
+	WORD $0x6e6f1f19 // bsl v25.16b, v24.16b, v15.16b
+	WORD $0x4eb91f21 // orr v1.16b, v25.16b, v25.16b
+	WORD $0x6e21dfc1 // fmul v1.4s, v30.4s, v1.4s
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc08417 // ldr q23, [x0, #528]
+	WORD $0x6ea2e5f8 // fcmgt v24.4s, v15.4s, v2.4s
+	WORD $0x6e761ef8 // bsl v24.16b, v23.16b, v22.16b
+	WORD $0x4eb81f02 // orr v2.16b, v24.16b, v24.16b
+	WORD $0x6e22dfa2 // fmul v2.4s, v29.4s, v2.4s
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x6ea3e5f7 // fcmgt v23.4s, v15.4s, v3.4s
+	WORD $0x6e691ed7 // bsl v23.16b, v22.16b, v9.16b
+	WORD $0x4eb71ee3 // orr v3.16b, v23.16b, v23.16b
+	WORD $0x6e23de03 // fmul v3.4s, v16.4s, v3.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x6ea4e530 // fcmgt v16.4s, v9.4s, v4.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e04 // orr v4.16b, v16.16b, v16.16b
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x6ea5e52f // fcmgt v15.4s, v9.4s, v5.4s
+	WORD $0x6e6b1d4f // bsl v15.16b, v10.16b, v11.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x6ea6e52b // fcmgt v11.4s, v9.4s, v6.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d66 // orr v6.16b, v11.16b, v11.16b
+	WORD $0x6e26de66 // fmul v6.4s, v19.4s, v6.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x6ea7e52b // fcmgt v11.4s, v9.4s, v7.4s
+	WORD $0x6e6d1d4b // bsl v11.16b, v10.16b, v13.16b
+	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
+	WORD $0x6e27de87 // fmul v7.4s, v20.4s, v7.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x6ea8e52b // fcmgt v11.4s, v9.4s, v8.4s
+	WORD $0x6e6e1d4b // bsl v11.16b, v10.16b, v14.16b
+	WORD $0x4eab1d68 // orr v8.16b, v11.16b, v11.16b
+	WORD $0x6e28dea8 // fmul v8.4s, v21.4s, v8.4s
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800923 // str q3, [x9, #32]
+	WORD $0x3d800d24 // str q4, [x9, #48]
+	WORD $0x3d801125 // str q5, [x9, #64]
+	WORD $0x3d801526 // str q6, [x9, #80]
+	WORD $0x3d801927 // str q7, [x9, #96]
+	WORD $0x3d801d28 // str q8, [x9, #112]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3dc0a401 // ldr q1, [x0, #656]
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3dc09c01 // ldr q1, [x0, #624]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT chunk14
+
+chunk14_end:
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0xf9420009 // ldr x9, [x0, #1024]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x91200101 // add x1, x8, #2048
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6ea0e443 // fcmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x6ea2e4a8 // fcmgt v8.4s, v5.4s, v2.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e23d403 // fadd v3.4s, v0.4s, v3.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x6ea0e4a8 // fcmgt v8.4s, v5.4s, v0.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x6e20dcc0 // fmul v0.4s, v6.4s, v0.4s
+	WORD $0xbd080104 // str s4, [x8, #2048]
+	WORD $0x91201101 // add x1, x8, #2052
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
+	WORD $0xbd080503 // str s3, [x8, #2052]
+	WORD $0xbd0400a2 // str s2, [x5, #1024]
+	WORD $0xbd0404a0 // str s0, [x5, #1028]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9420405 // ldr x5, [x0, #1032]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT softmax12
+
+softmax12_end:
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT run15_end
+
+run15:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0xf9421809 // ldr x9, [x0, #1072]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf941f409 // ldr x9, [x0, #1000]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc10100 // ldr q0, [x8, #1024]
+	WORD $0x3dc10501 // ldr q1, [x8, #1040]
+	WORD $0x3dc10902 // ldr q2, [x8, #1056]
+	WORD $0x3dc10d03 // ldr q3, [x8, #1072]
+	WORD $0x3dc11104 // ldr q4, [x8, #1088]
+	WORD $0x3dc11505 // ldr q5, [x8, #1104]
+	WORD $0x3dc11906 // ldr q6, [x8, #1120]
+	WORD $0x3dc11d07 // ldr q7, [x8, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0xf9421409 // ldr x9, [x0, #1064]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf942040a // ldr x10, [x0, #1032]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01015f // cmp x10, x1
+	BLT rounding16_end
+
+rounding16:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x3dc00549 // ldr q9, [x10, #16]
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc0094a // ldr q10, [x10, #32]
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x3dc00d4b // ldr q11, [x10, #48]
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x3dc0114c // ldr q12, [x10, #64]
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x3dc0154d // ldr q13, [x10, #80]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0194e // ldr q14, [x10, #96]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc01d4f // ldr q15, [x10, #112]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d08 // and v8.16b, v8.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d29 // and v9.16b, v9.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d4a // and v10.16b, v10.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d6b // and v11.16b, v11.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301d8c // and v12.16b, v12.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301dad // and v13.16b, v13.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301dce // and v14.16b, v14.16b, v16.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb06508 // smax v8.4s, v8.4s, v16.4s
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb06529 // smax v9.4s, v9.4s, v16.4s
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb0654a // smax v10.4s, v10.4s, v16.4s
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb0656b // smax v11.4s, v11.4s, v16.4s
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac6508 // smax v8.4s, v8.4s, v12.4s
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x4eac65ac // smax v12.4s, v13.4s, v12.4s
+	WORD $0x4eac6529 // smax v9.4s, v9.4s, v12.4s
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x4eac65cc // smax v12.4s, v14.4s, v12.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4eaa65ea // smax v10.4s, v15.4s, v10.4s
+	WORD $0x4eaa656a // smax v10.4s, v11.4s, v10.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x4ea96508 // smax v8.4s, v8.4s, v9.4s
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x4ea96508 // smax v8.4s, v8.4s, v9.4s
+	WORD $0x4ea00909 // rev64 v9.4s, v8.4s
+	WORD $0x4ea96508 // smax v8.4s, v8.4s, v9.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x6e28fd29 // fdiv v9.4s, v9.4s, v8.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xbd002168 // str s8, [x11, #32]
+	WORD $0x3dc00148 // ldr q8, [x10, #0]
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x3dc0054a // ldr q10, [x10, #16]
+	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
+	WORD $0x3dc0094b // ldr q11, [x10, #32]
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x3dc00d4c // ldr q12, [x10, #48]
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x3dc0114d // ldr q13, [x10, #64]
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x3dc0154e // ldr q14, [x10, #80]
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x3dc0194f // ldr q15, [x10, #96]
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
+	WORD $0x4e29cd11 // fmla v17.4s, v8.4s, v9.4s
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e29cd48 // fmla v8.4s, v10.4s, v9.4s
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x4e29cd8b // fmla v11.4s, v12.4s, v9.4s
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x4e29cdac // fmla v12.4s, v13.4s, v9.4s
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x4e29cdcd // fmla v13.4s, v14.4s, v9.4s
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x4e29cdee // fmla v14.4s, v15.4s, v9.4s
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4e29ce0f // fmla v15.4s, v16.4s, v9.4s
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x6ea9e630 // fcmgt v16.4s, v17.4s, v9.4s
+	WORD $0x6e691e30 // bsl v16.16b, v17.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e511 // fcmgt v17.4s, v8.4s, v16.4s
+	WORD $0x6e701d11 // bsl v17.16b, v8.16b, v16.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e551 // fcmgt v17.4s, v10.4s, v16.4s
+	WORD $0x6e701d51 // bsl v17.16b, v10.16b, v16.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e571 // fcmgt v17.4s, v11.4s, v16.4s
+	WORD $0x6e701d71 // bsl v17.16b, v11.16b, v16.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e591 // fcmgt v17.4s, v12.4s, v16.4s
+	WORD $0x6e701d91 // bsl v17.16b, v12.16b, v16.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e5b1 // fcmgt v17.4s, v13.4s, v16.4s
+	WORD $0x6e701db1 // bsl v17.16b, v13.16b, v16.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e5d1 // fcmgt v17.4s, v14.4s, v16.4s
+	WORD $0x6e701dd1 // bsl v17.16b, v14.16b, v16.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e701df1 // bsl v17.16b, v15.16b, v16.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x0e612930 // xtn v16.4h, v9.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000170 // str s16, [x11, #0]
+	WORD $0x0e612909 // xtn v9.4h, v8.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd000569 // str s9, [x11, #4]
+	WORD $0x0e612948 // xtn v8.4h, v10.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd000968 // str s8, [x11, #8]
+	WORD $0x0e612968 // xtn v8.4h, v11.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd000d68 // str s8, [x11, #12]
+	WORD $0x0e612988 // xtn v8.4h, v12.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd001168 // str s8, [x11, #16]
+	WORD $0x0e6129a8 // xtn v8.4h, v13.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd001568 // str s8, [x11, #20]
+	WORD $0x0e6129c8 // xtn v8.4h, v14.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd001968 // str s8, [x11, #24]
+	WORD $0x0e6129e8 // xtn v8.4h, v15.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd001d68 // str s8, [x11, #28]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf942040a // ldr x10, [x0, #1032]
+	WORD $0xeb0a013f // cmp x9, x10
+	BLT rounding16
+
+rounding16_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb02009f // cmp x4, x2
+	BLT run15
+
+run15_end:
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9421c05 // ldr x5, [x0, #1080]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel17_end
+
+channel17:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0xf941f008 // ldr x8, [x0, #992]
+	WORD $0x9b087ca5 // mul x5, x5, x8
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941f408 // ldr x8, [x0, #1000]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a010088 // and x8, x4, x1
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0xf9420009 // ldr x9, [x0, #1024]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query18_end
+
+query18:
+	WORD $0xd2801e01 // movz x1, #240
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0xf942140b // ldr x11, [x0, #1064]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT past19_end
+
+past19:
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x4d40c983 // ld1r {v3.4s}, [x12]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0xf942180e // ldr x14, [x0, #1072]
+	WORD $0x8b0d01cd // add x13, x14, x13
+	WORD $0xb98001ad // ldrsw x13, [x13, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d00ad // add x13, x5, x13
+	WORD $0x3dc001a4 // ldr q4, [x13, #0]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e849465 // sdot v5.4s, v3.16b, v4.16b
+	WORD $0x3dc005a6 // ldr q6, [x13, #16]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e869467 // sdot v7.4s, v3.16b, v6.16b
+	WORD $0x3dc009a8 // ldr q8, [x13, #32]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e889469 // sdot v9.4s, v3.16b, v8.16b
+	WORD $0x3dc00daa // ldr q10, [x13, #48]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
+	WORD $0x9100a181 // add x1, x12, #40
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e86946d // sdot v13.4s, v3.16b, v6.16b
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e88946e // sdot v14.4s, v3.16b, v8.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8a946f // sdot v15.4s, v3.16b, v10.16b
+	WORD $0x91014181 // add x1, x12, #80
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e869471 // sdot v17.4s, v3.16b, v6.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e889472 // sdot v18.4s, v3.16b, v8.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8a9473 // sdot v19.4s, v3.16b, v10.16b
+	WORD $0x9101e181 // add x1, x12, #120
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e869475 // sdot v21.4s, v3.16b, v6.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e889476 // sdot v22.4s, v3.16b, v8.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8a9477 // sdot v23.4s, v3.16b, v10.16b
+	WORD $0x91028181 // add x1, x12, #160
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e869479 // sdot v25.4s, v3.16b, v6.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e88947a // sdot v26.4s, v3.16b, v8.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8a947b // sdot v27.4s, v3.16b, v10.16b
+	WORD $0x91032181 // add x1, x12, #200
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e869464 // sdot v4.4s, v3.16b, v6.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e889466 // sdot v6.4s, v3.16b, v8.16b
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e8a9468 // sdot v8.4s, v3.16b, v10.16b
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc021aa // ldr q10, [x13, #128]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc025bd // ldr q29, [x13, #144]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc029be // ldr q30, [x13, #160]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc02dbf // ldr q31, [x13, #176]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100b181 // add x1, x12, #44
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91015181 // add x1, x12, #84
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x9101f181 // add x1, x12, #124
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x91029181 // add x1, x12, #164
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91033181 // add x1, x12, #204
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91002181 // add x1, x12, #8
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc041aa // ldr q10, [x13, #256]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc045bd // ldr q29, [x13, #272]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc049be // ldr q30, [x13, #288]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc04dbf // ldr q31, [x13, #304]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100c181 // add x1, x12, #48
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91016181 // add x1, x12, #88
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91020181 // add x1, x12, #128
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102a181 // add x1, x12, #168
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91034181 // add x1, x12, #208
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91003181 // add x1, x12, #12
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc061aa // ldr q10, [x13, #384]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc065bd // ldr q29, [x13, #400]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc069be // ldr q30, [x13, #416]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc06dbf // ldr q31, [x13, #432]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100d181 // add x1, x12, #52
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91017181 // add x1, x12, #92
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91021181 // add x1, x12, #132
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102b181 // add x1, x12, #172
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91035181 // add x1, x12, #212
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91004181 // add x1, x12, #16
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc081aa // ldr q10, [x13, #512]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc085bd // ldr q29, [x13, #528]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc089be // ldr q30, [x13, #544]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc08dbf // ldr q31, [x13, #560]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100e181 // add x1, x12, #56
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91018181 // add x1, x12, #96
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91022181 // add x1, x12, #136
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102c181 // add x1, x12, #176
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91036181 // add x1, x12, #216
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91005181 // add x1, x12, #20
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0a1aa // ldr q10, [x13, #640]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0a5bd // ldr q29, [x13, #656]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0a9be // ldr q30, [x13, #672]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0adbf // ldr q31, [x13, #688]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x9100f181 // add x1, x12, #60
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x91019181 // add x1, x12, #100
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91023181 // add x1, x12, #140
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102d181 // add x1, x12, #180
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91037181 // add x1, x12, #220
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91006181 // add x1, x12, #24
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0c1aa // ldr q10, [x13, #768]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0c5bd // ldr q29, [x13, #784]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0c9be // ldr q30, [x13, #800]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0cdbf // ldr q31, [x13, #816]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x91010181 // add x1, x12, #64
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x9101a181 // add x1, x12, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91024181 // add x1, x12, #144
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102e181 // add x1, x12, #184
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91038181 // add x1, x12, #224
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x91007181 // add x1, x12, #28
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc0e1aa // ldr q10, [x13, #896]
+	WORD $0x4e8a9465 // sdot v5.4s, v3.16b, v10.16b
+	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x4e9d9467 // sdot v7.4s, v3.16b, v29.16b
+	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x4e9e9469 // sdot v9.4s, v3.16b, v30.16b
+	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x4e9f946b // sdot v11.4s, v3.16b, v31.16b
+	WORD $0x91011181 // add x1, x12, #68
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a946c // sdot v12.4s, v3.16b, v10.16b
+	WORD $0x4e9d946d // sdot v13.4s, v3.16b, v29.16b
+	WORD $0x4e9e946e // sdot v14.4s, v3.16b, v30.16b
+	WORD $0x4e9f946f // sdot v15.4s, v3.16b, v31.16b
+	WORD $0x9101b181 // add x1, x12, #108
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9470 // sdot v16.4s, v3.16b, v10.16b
+	WORD $0x4e9d9471 // sdot v17.4s, v3.16b, v29.16b
+	WORD $0x4e9e9472 // sdot v18.4s, v3.16b, v30.16b
+	WORD $0x4e9f9473 // sdot v19.4s, v3.16b, v31.16b
+	WORD $0x91025181 // add x1, x12, #148
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9474 // sdot v20.4s, v3.16b, v10.16b
+	WORD $0x4e9d9475 // sdot v21.4s, v3.16b, v29.16b
+	WORD $0x4e9e9476 // sdot v22.4s, v3.16b, v30.16b
+	WORD $0x4e9f9477 // sdot v23.4s, v3.16b, v31.16b
+	WORD $0x9102f181 // add x1, x12, #188
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a9478 // sdot v24.4s, v3.16b, v10.16b
+	WORD $0x4e9d9479 // sdot v25.4s, v3.16b, v29.16b
+	WORD $0x4e9e947a // sdot v26.4s, v3.16b, v30.16b
+	WORD $0x4e9f947b // sdot v27.4s, v3.16b, v31.16b
+	WORD $0x91039181 // add x1, x12, #228
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x4e8a947c // sdot v28.4s, v3.16b, v10.16b
+	WORD $0x4e9d9464 // sdot v4.4s, v3.16b, v29.16b
+	WORD $0x4e9e9466 // sdot v6.4s, v3.16b, v30.16b
+	WORD $0x4e9f9468 // sdot v8.4s, v3.16b, v31.16b
+	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
+	WORD $0x91008181 // add x1, x12, #32
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e25cc60 // fmla v0.4s, v3.4s, v5.4s
+	WORD $0x4e21d8e3 // scvtf v3.4s, v7.4s
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x4e21d923 // scvtf v3.4s, v9.4s
+	WORD $0x4e25cc62 // fmla v2.4s, v3.4s, v5.4s
+	WORD $0x4e21d963 // scvtf v3.4s, v11.4s
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4e21d983 // scvtf v3.4s, v12.4s
+	WORD $0x91012181 // add x1, x12, #72
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4e21d9a3 // scvtf v3.4s, v13.4s
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4e21d9c3 // scvtf v3.4s, v14.4s
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4e21d9e3 // scvtf v3.4s, v15.4s
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4e21da03 // scvtf v3.4s, v16.4s
+	WORD $0x9101c181 // add x1, x12, #112
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4e21da23 // scvtf v3.4s, v17.4s
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4e21da43 // scvtf v3.4s, v18.4s
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4e21da63 // scvtf v3.4s, v19.4s
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4e21da83 // scvtf v3.4s, v20.4s
+	WORD $0x91026181 // add x1, x12, #152
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4e21daa3 // scvtf v3.4s, v21.4s
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4e21dac3 // scvtf v3.4s, v22.4s
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4e21dae3 // scvtf v3.4s, v23.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4e21db03 // scvtf v3.4s, v24.4s
+	WORD $0x91030181 // add x1, x12, #192
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4e21db23 // scvtf v3.4s, v25.4s
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4e21db43 // scvtf v3.4s, v26.4s
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x4e21db63 // scvtf v3.4s, v27.4s
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4e21db83 // scvtf v3.4s, v28.4s
+	WORD $0x9103a181 // add x1, x12, #232
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
+	WORD $0x3d808c04 // str q4, [x0, #560]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
+	BLT past19
+
+past19_end:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0x3dc00143 // ldr q3, [x10, #0]
+	WORD $0x3dc00544 // ldr q4, [x10, #16]
+	WORD $0x3dc00945 // ldr q5, [x10, #32]
+	WORD $0x3dc00d46 // ldr q6, [x10, #48]
+	WORD $0x3dc21147 // ldr q7, [x10, #2112]
+	WORD $0x3dc21548 // ldr q8, [x10, #2128]
+	WORD $0x3dc21949 // ldr q9, [x10, #2144]
+	WORD $0x3dc21d4a // ldr q10, [x10, #2160]
+	WORD $0x3dc4214b // ldr q11, [x10, #4224]
+	WORD $0x3dc4254c // ldr q12, [x10, #4240]
+	WORD $0x3dc4294d // ldr q13, [x10, #4256]
+	WORD $0x3dc42d4e // ldr q14, [x10, #4272]
+	WORD $0x3dc6314f // ldr q15, [x10, #6336]
+	WORD $0x3dc63550 // ldr q16, [x10, #6352]
+	WORD $0x3dc63951 // ldr q17, [x10, #6368]
+	WORD $0x3dc63d52 // ldr q18, [x10, #6384]
+	WORD $0x3dc84153 // ldr q19, [x10, #8448]
+	WORD $0x3dc84554 // ldr q20, [x10, #8464]
+	WORD $0x3dc84955 // ldr q21, [x10, #8480]
+	WORD $0x3dc84d56 // ldr q22, [x10, #8496]
+	WORD $0x3dca5157 // ldr q23, [x10, #10560]
+	WORD $0x3dca5558 // ldr q24, [x10, #10576]
+	WORD $0x3dca5959 // ldr q25, [x10, #10592]
+	WORD $0x3dca5d5a // ldr q26, [x10, #10608]
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x91100161 // add x1, x11, #1024
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	WORD $0x91101161 // add x1, x11, #1028
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccc03 // fmla v3.4s, v0.4s, v28.4s
+	WORD $0x6e3bdc80 // fmul v0.4s, v4.4s, v27.4s
+	WORD $0x4e3ccc20 // fmla v0.4s, v1.4s, v28.4s
+	WORD $0x6e3bdca1 // fmul v1.4s, v5.4s, v27.4s
+	WORD $0x4e3ccc41 // fmla v1.4s, v2.4s, v28.4s
+	WORD $0x6e3bdcc2 // fmul v2.4s, v6.4s, v27.4s
+	WORD $0x3dc0dc04 // ldr q4, [x0, #880]
+	WORD $0x4e3ccc82 // fmla v2.4s, v4.4s, v28.4s
+	WORD $0x91210161 // add x1, x11, #2112
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e24dce5 // fmul v5.4s, v7.4s, v4.4s
+	WORD $0x91211161 // add x1, x11, #2116
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+	WORD $0x6e24dd07 // fmul v7.4s, v8.4s, v4.4s
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x6e24dd28 // fmul v8.4s, v9.4s, v4.4s
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
+	WORD $0x6e24dd44 // fmul v4.4s, v10.4s, v4.4s
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x4e26cd24 // fmla v4.4s, v9.4s, v6.4s
+	WORD $0x91320161 // add x1, x11, #3200
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dd69 // fmul v9.4s, v11.4s, v6.4s
+	WORD $0x91321161 // add x1, x11, #3204
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
+	WORD $0x6e26dd8b // fmul v11.4s, v12.4s, v6.4s
+	WORD $0x3dc0c40c // ldr q12, [x0, #784]
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	WORD $0x6e26ddac // fmul v12.4s, v13.4s, v6.4s
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x4e2acdac // fmla v12.4s, v13.4s, v10.4s
+	WORD $0x6e26ddc6 // fmul v6.4s, v14.4s, v6.4s
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x4e2acda6 // fmla v6.4s, v13.4s, v10.4s
+	WORD $0xd2821801 // movz x1, #4288
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2added // fmul v13.4s, v15.4s, v10.4s
+	WORD $0xd2821881 // movz x1, #4292
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4e2ecded // fmla v13.4s, v15.4s, v14.4s
+	WORD $0x6e2ade0f // fmul v15.4s, v16.4s, v10.4s
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x4e2ece0f // fmla v15.4s, v16.4s, v14.4s
+	WORD $0x6e2ade30 // fmul v16.4s, v17.4s, v10.4s
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	WORD $0x6e2ade4a // fmul v10.4s, v18.4s, v10.4s
+	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x4e2ece2a // fmla v10.4s, v17.4s, v14.4s
+	WORD $0xd282a001 // movz x1, #5376
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2ede71 // fmul v17.4s, v19.4s, v14.4s
+	WORD $0xd282a081 // movz x1, #5380
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4e32ce71 // fmla v17.4s, v19.4s, v18.4s
+	WORD $0x6e2ede93 // fmul v19.4s, v20.4s, v14.4s
+	WORD $0x3dc0a414 // ldr q20, [x0, #656]
+	WORD $0x4e32ce93 // fmla v19.4s, v20.4s, v18.4s
+	WORD $0x6e2edeb4 // fmul v20.4s, v21.4s, v14.4s
+	WORD $0x3dc0a015 // ldr q21, [x0, #640]
+	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
+	WORD $0x6e2edece // fmul v14.4s, v22.4s, v14.4s
+	WORD $0x3dc09c15 // ldr q21, [x0, #624]
+	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
+	WORD $0xd2832801 // movz x1, #6464
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x6e32def5 // fmul v21.4s, v23.4s, v18.4s
+	WORD $0xd2832881 // movz x1, #6468
+	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e36cef5 // fmla v21.4s, v23.4s, v22.4s
+	WORD $0x6e32df17 // fmul v23.4s, v24.4s, v18.4s
+	WORD $0x3dc09418 // ldr q24, [x0, #592]
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x6e32df38 // fmul v24.4s, v25.4s, v18.4s
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
+	WORD $0x4e36cf32 // fmla v18.4s, v25.4s, v22.4s
+	WORD $0x3d800143 // str q3, [x10, #0]
+	WORD $0x3d800540 // str q0, [x10, #16]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x3d821145 // str q5, [x10, #2112]
+	WORD $0x3d821547 // str q7, [x10, #2128]
+	WORD $0x3d821948 // str q8, [x10, #2144]
+	WORD $0x3d821d44 // str q4, [x10, #2160]
+	WORD $0x3d842149 // str q9, [x10, #4224]
+	WORD $0x3d84254b // str q11, [x10, #4240]
+	WORD $0x3d84294c // str q12, [x10, #4256]
+	WORD $0x3d842d46 // str q6, [x10, #4272]
+	WORD $0x3d86314d // str q13, [x10, #6336]
+	WORD $0x3d86354f // str q15, [x10, #6352]
+	WORD $0x3d863950 // str q16, [x10, #6368]
+	WORD $0x3d863d4a // str q10, [x10, #6384]
+	WORD $0x3d884151 // str q17, [x10, #8448]
+	WORD $0x3d884553 // str q19, [x10, #8464]
+	WORD $0x3d884954 // str q20, [x10, #8480]
+	WORD $0x3d884d4e // str q14, [x10, #8496]
+	WORD $0x3d8a5155 // str q21, [x10, #10560]
+	WORD $0x3d8a5557 // str q23, [x10, #10576]
+	WORD $0x3d8a5958 // str q24, [x10, #10592]
+	WORD $0x3d8a5d52 // str q18, [x10, #10608]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb07013f // cmp x9, x7
+	BLT query18
+
+query18_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9421c05 // ldr x5, [x0, #1080]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT channel17
+
+channel17_end:
+	WORD $0xf941e802 // ldr x2, [x0, #976]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT segment3
+
+segment3_end:
+	RET
+
+// attend_kq8_0_vq4_0_sdot_8x12_channeltile2: channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
+TEXT ·attend_kq8_0_vq4_0_sdot_8x12_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xf901e803 // str x3, [x0, #976]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf901d804 // str x4, [x0, #944]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf941d805 // ldr x5, [x0, #944]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf941e807 // ldr x7, [x0, #976]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x3dc00509 // ldr q9, [x8, #16]
+	WORD $0x3dc0090a // ldr q10, [x8, #32]
+	WORD $0x3dc00d0b // ldr q11, [x8, #48]
+	WORD $0x3dc0110c // ldr q12, [x8, #64]
+	WORD $0x3dc0150d // ldr q13, [x8, #80]
+	WORD $0x3dc0190e // ldr q14, [x8, #96]
+	WORD $0x3dc01d0f // ldr q15, [x8, #112]
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
+	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
+	WORD $0x3dc06814 // ldr q20, [x0, #416]
+	WORD $0x4e341d94 // and v20.16b, v12.16b, v20.16b
+	WORD $0x3dc06815 // ldr q21, [x0, #416]
+	WORD $0x4e351db5 // and v21.16b, v13.16b, v21.16b
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x4e361dd6 // and v22.16b, v14.16b, v22.16b
+	WORD $0x3dc06817 // ldr q23, [x0, #416]
+	WORD $0x4e371df7 // and v23.16b, v15.16b, v23.16b
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4eb46610 // smax v16.4s, v16.4s, v20.4s
+	WORD $0x4ea166b4 // smax v20.4s, v21.4s, v1.4s
+	WORD $0x4eb46631 // smax v17.4s, v17.4s, v20.4s
+	WORD $0x4ea166d4 // smax v20.4s, v22.4s, v1.4s
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	WORD $0x4eb26610 // smax v16.4s, v16.4s, v18.4s
+	WORD $0x4ea166f2 // smax v18.4s, v23.4s, v1.4s
+	WORD $0x4eb26672 // smax v18.4s, v19.4s, v18.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x6e104211 // ext v17.16b, v16.16b, v16.16b, #8
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x4ea00a11 // rev64 v17.4s, v16.4s
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x6e30fc51 // fdiv v17.4s, v2.4s, v16.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0xbd002110 // str s16, [x8, #32]
+	WORD $0x4ea41c90 // orr v16.16b, v4.16b, v4.16b
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e31cd28 // fmla v8.4s, v9.4s, v17.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e31cd49 // fmla v9.4s, v10.4s, v17.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e31cd6a // fmla v10.4s, v11.4s, v17.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e31cd8b // fmla v11.4s, v12.4s, v17.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e31cdac // fmla v12.4s, v13.4s, v17.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e31cdcd // fmla v13.4s, v14.4s, v17.4s
+	WORD $0x4ea41c8e // orr v14.16b, v4.16b, v4.16b
+	WORD $0x4e31cdee // fmla v14.4s, v15.4s, v17.4s
+	WORD $0x6ea5e60f // fcmgt v15.4s, v16.4s, v5.4s
+	WORD $0x6e651e0f // bsl v15.16b, v16.16b, v5.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea5e50f // fcmgt v15.4s, v8.4s, v5.4s
+	WORD $0x6e651d0f // bsl v15.16b, v8.16b, v5.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6ea5e52f // fcmgt v15.4s, v9.4s, v5.4s
+	WORD $0x6e651d2f // bsl v15.16b, v9.16b, v5.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6ea5e54f // fcmgt v15.4s, v10.4s, v5.4s
+	WORD $0x6e651d4f // bsl v15.16b, v10.16b, v5.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6ea5e56f // fcmgt v15.4s, v11.4s, v5.4s
+	WORD $0x6e651d6f // bsl v15.16b, v11.16b, v5.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6ea5e58f // fcmgt v15.4s, v12.4s, v5.4s
+	WORD $0x6e651d8f // bsl v15.16b, v12.16b, v5.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6ea5e5af // fcmgt v15.4s, v13.4s, v5.4s
+	WORD $0x6e651daf // bsl v15.16b, v13.16b, v5.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6ea5e5cf // fcmgt v15.4s, v14.4s, v5.4s
+	WORD $0x6e651dcf // bsl v15.16b, v14.16b, v5.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e612a0f // xtn v15.4h, v16.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00010f // str s15, [x8, #0]
+	WORD $0x0e61290f // xtn v15.4h, v8.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00050f // str s15, [x8, #4]
+	WORD $0x0e61292f // xtn v15.4h, v9.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00090f // str s15, [x8, #8]
+	WORD $0x0e61294f // xtn v15.4h, v10.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000d0f // str s15, [x8, #12]
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00110f // str s15, [x8, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00150f // str s15, [x8, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00190f // str s15, [x8, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001d0f // str s15, [x8, #28]
+	WORD $0x4ea8860f // add v15.4s, v16.4s, v8.4s
+	WORD $0x4ea985ef // add v15.4s, v15.4s, v9.4s
+	WORD $0x4eaa85ef // add v15.4s, v15.4s, v10.4s
+	WORD $0x4eab85ef // add v15.4s, v15.4s, v11.4s
+	WORD $0x4eac85ef // add v15.4s, v15.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x4ea685f1 // add v17.4s, v15.4s, v6.4s
+	WORD $0x6e114231 // ext v17.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
+	WORD $0x4ea685ef // add v15.4s, v15.4s, v6.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea79e10 // mul v16.4s, v16.4s, v7.4s
+	WORD $0x4ea79d08 // mul v8.4s, v8.4s, v7.4s
+	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4ea79d29 // mul v9.4s, v9.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d49 // mul v9.4s, v10.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d69 // mul v9.4s, v11.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79d89 // mul v9.4s, v12.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79da9 // mul v9.4s, v13.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79dc9 // mul v9.4s, v14.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79e29 // mul v9.4s, v17.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0x4ea79de9 // mul v9.4s, v15.4s, v7.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	WORD $0xbd002508 // str s8, [x8, #36]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
+	BLT run2
+
+run2_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf941d805 // ldr x5, [x0, #944]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT rounding1
+
+rounding1_end:
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf901b804 // str x4, [x0, #880]
+	WORD $0x4e040c81 // dup v1.4s, w4
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403804 // ldr x4, [x0, #112]
+	WORD $0xf941b805 // ldr x5, [x0, #880]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x4e040ca1 // dup v1.4s, w5
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xf9401805 // ldr x5, [x0, #48]
+	WORD $0xf9019805 // str x5, [x0, #816]
+	WORD $0xf9403c05 // ldr x5, [x0, #120]
+	WORD $0xf9019c05 // str x5, [x0, #824]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf901f005 // str x5, [x0, #992]
+	WORD $0xf9404005 // ldr x5, [x0, #128]
+	WORD $0xf901a005 // str x5, [x0, #832]
+	WORD $0xf9400c05 // ldr x5, [x0, #24]
+	WORD $0xf901a405 // str x5, [x0, #840]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901a805 // str x5, [x0, #848]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf901ac06 // str x6, [x0, #856]
+	WORD $0xf9401406 // ldr x6, [x0, #40]
+	WORD $0xf901f406 // str x6, [x0, #1000]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
+	WORD $0x91002cc6 // add x6, x6, #11
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf901f806 // str x6, [x0, #1008]
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf901bc06 // str x6, [x0, #888]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xf9400406 // ldr x6, [x0, #8]
+	WORD $0xf901c406 // str x6, [x0, #904]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf901b002 // str x2, [x0, #864]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf901d402 // str x2, [x0, #936]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0xf941bc02 // ldr x2, [x0, #888]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x91001c42 // add x2, x2, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf901b402 // str x2, [x0, #872]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901c002 // str x2, [x0, #896]
+	WORD $0xf941b402 // ldr x2, [x0, #872]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT segment3_end
+
+segment3:
+	WORD $0xf941c002 // ldr x2, [x0, #896]
+	WORD $0xf9419c04 // ldr x4, [x0, #824]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9419804 // ldr x4, [x0, #816]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf901e002 // str x2, [x0, #960]
+	WORD $0xf941c002 // ldr x2, [x0, #896]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941a004 // ldr x4, [x0, #832]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800022 // movz x2, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf941d804 // ldr x4, [x0, #944]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT empty4_end
+
+empty4:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf941e006 // ldr x6, [x0, #960]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0xbd0800a0 // str s0, [x5, #2048]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0xbd0804a0 // str s0, [x5, #2052]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf941f007 // ldr x7, [x0, #992]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel5_end
+
+channel5:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8004e0 // str q0, [x7, #16]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf941f007 // ldr x7, [x0, #992]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT channel5
+
+channel5_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb02009f // cmp x4, x2
+	BLT empty4
+
+empty4_end:
+	WORD $0xf941c002 // ldr x2, [x0, #896]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941ac04 // ldr x4, [x0, #856]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf901d004 // str x4, [x0, #928]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941a805 // ldr x5, [x0, #848]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf901ec04 // str x4, [x0, #984]
+	WORD $0xf941d004 // ldr x4, [x0, #928]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91002042 // add x2, x2, #8
+	WORD $0xf941bc05 // ldr x5, [x0, #888]
+	WORD $0x910000a6 // add x6, x5, #0
+	WORD $0x6b06005f // cmp w2, w6
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x8b050082 // add x2, x4, x5
+	WORD $0x91000044 // add x4, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800102 // movz x2, #8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a82b082 // csel w2, w4, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf901fc02 // str x2, [x0, #1016]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901cc02 // str x2, [x0, #920]
+	WORD $0xf941fc02 // ldr x2, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT page6_end
+
+page6:
+	WORD $0xf941cc02 // ldr x2, [x0, #920]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941ec04 // ldr x4, [x0, #984]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xb9800042 // ldrsw x2, [x2, #0]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941a404 // ldr x4, [x0, #840]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf901e402 // str x2, [x0, #968]
+	WORD $0xf941cc02 // ldr x2, [x0, #920]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941f404 // ldr x4, [x0, #1000]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf901dc02 // str x2, [x0, #952]
+	WORD $0xd2800002 // movz x2, #0
+
+key7:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf941e405 // ldr x5, [x0, #968]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c46 // mul x6, x2, x1
+	WORD $0xf941e407 // ldr x7, [x0, #968]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf941dc07 // ldr x7, [x0, #952]
+	WORD $0x8b0400e4 // add x4, x7, x4
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT query8_end
+
+query8:
+	WORD $0xd2803c01 // movz x1, #480
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf941e809 // ldr x9, [x0, #976]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x3d808005 // str q5, [x0, #512]
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3d807c05 // str q5, [x0, #496]
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3d80a005 // str q5, [x0, #640]
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3d808405 // str q5, [x0, #528]
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809005 // str q5, [x0, #576]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809405 // str q5, [x0, #592]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT part6_end
+	WORD $0xeb01007f // cmp x3, x1
+	BLT part9_end
 
-part6:
+part9:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d010e // add x14, x8, x13
-	WORD $0x3dc001c5 // ldr q5, [x14, #0]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0x3dc00165 // ldr q5, [x11, #0]
 	WORD $0xd280f001 // movz x1, #1920
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9e6 // ld1r {v6.4s}, [x15]
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x4d40c986 // ld1r {v6.4s}, [x12]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x4e8694a7 // sdot v7.4s, v5.16b, v6.16b
-	WORD $0x3dc005c8 // ldr q8, [x14, #16]
+	WORD $0x3dc00568 // ldr q8, [x11, #16]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e869509 // sdot v9.4s, v8.16b, v6.16b
-	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x9100a181 // add x1, x12, #40
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e8694aa // sdot v10.4s, v5.16b, v6.16b
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x4e86950b // sdot v11.4s, v8.16b, v6.16b
-	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x91014181 // add x1, x12, #80
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x4e8694ac // sdot v12.4s, v5.16b, v6.16b
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x4e86950d // sdot v13.4s, v8.16b, v6.16b
-	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x9101e181 // add x1, x12, #120
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x4e8694ae // sdot v14.4s, v5.16b, v6.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x4e86950f // sdot v15.4s, v8.16b, v6.16b
-	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x91028181 // add x1, x12, #160
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e8694b0 // sdot v16.4s, v5.16b, v6.16b
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e869511 // sdot v17.4s, v8.16b, v6.16b
-	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x91032181 // add x1, x12, #200
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e412 // movi v18.2d, #0
 	WORD $0x4e8694b2 // sdot v18.4s, v5.16b, v6.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e869513 // sdot v19.4s, v8.16b, v6.16b
-	WORD $0x9103c1e1 // add x1, x15, #240
+	WORD $0x9103c181 // add x1, x12, #240
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8694b4 // sdot v20.4s, v5.16b, v6.16b
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e869515 // sdot v21.4s, v8.16b, v6.16b
-	WORD $0x910461e1 // add x1, x15, #280
+	WORD $0x91046181 // add x1, x12, #280
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x4e8694b6 // sdot v22.4s, v5.16b, v6.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e869517 // sdot v23.4s, v8.16b, v6.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x91050181 // add x1, x12, #320
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8694b8 // sdot v24.4s, v5.16b, v6.16b
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x4e869519 // sdot v25.4s, v8.16b, v6.16b
-	WORD $0x9105a1e1 // add x1, x15, #360
+	WORD $0x9105a181 // add x1, x12, #360
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e8694ba // sdot v26.4s, v5.16b, v6.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e86951b // sdot v27.4s, v8.16b, v6.16b
-	WORD $0x910641e1 // add x1, x15, #400
+	WORD $0x91064181 // add x1, x12, #400
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e8694bc // sdot v28.4s, v5.16b, v6.16b
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0x4e86951d // sdot v29.4s, v8.16b, v6.16b
-	WORD $0x9106e1e1 // add x1, x15, #440
+	WORD $0x9106e181 // add x1, x12, #440
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6f00e41e // movi v30.2d, #0
 	WORD $0x4e8694be // sdot v30.4s, v5.16b, v6.16b
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x4e869505 // sdot v5.4s, v8.16b, v6.16b
-	WORD $0x3dc021c6 // ldr q6, [x14, #128]
-	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x3dc02166 // ldr q6, [x11, #128]
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc025df // ldr q31, [x14, #144]
+	WORD $0x3dc0257f // ldr q31, [x11, #144]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x9100b181 // add x1, x12, #44
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x91015181 // add x1, x12, #84
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x9101f181 // add x1, x12, #124
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x91029181 // add x1, x12, #164
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x91033181 // add x1, x12, #204
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x9103d1e1 // add x1, x15, #244
+	WORD $0x9103d181 // add x1, x12, #244
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x910471e1 // add x1, x15, #284
+	WORD $0x91047181 // add x1, x12, #284
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x91051181 // add x1, x12, #324
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x9105b1e1 // add x1, x15, #364
+	WORD $0x9105b181 // add x1, x12, #364
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x910651e1 // add x1, x15, #404
+	WORD $0x91065181 // add x1, x12, #404
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x9106f1e1 // add x1, x15, #444
+	WORD $0x9106f181 // add x1, x12, #444
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc041c6 // ldr q6, [x14, #256]
-	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x3dc04166 // ldr q6, [x11, #256]
+	WORD $0x91002181 // add x1, x12, #8
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc045df // ldr q31, [x14, #272]
+	WORD $0x3dc0457f // ldr q31, [x11, #272]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x9100c181 // add x1, x12, #48
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x91016181 // add x1, x12, #88
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x91020181 // add x1, x12, #128
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x9102a181 // add x1, x12, #168
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x91034181 // add x1, x12, #208
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x9103e1e1 // add x1, x15, #248
+	WORD $0x9103e181 // add x1, x12, #248
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x910481e1 // add x1, x15, #288
+	WORD $0x91048181 // add x1, x12, #288
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x91052181 // add x1, x12, #328
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x9105c1e1 // add x1, x15, #368
+	WORD $0x9105c181 // add x1, x12, #368
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x910661e1 // add x1, x15, #408
+	WORD $0x91066181 // add x1, x12, #408
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910701e1 // add x1, x15, #448
+	WORD $0x91070181 // add x1, x12, #448
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x3dc06166 // ldr q6, [x11, #384]
+	WORD $0x91003181 // add x1, x12, #12
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc065df // ldr q31, [x14, #400]
+	WORD $0x3dc0657f // ldr q31, [x11, #400]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x9100d181 // add x1, x12, #52
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x91017181 // add x1, x12, #92
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x91021181 // add x1, x12, #132
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x9102b181 // add x1, x12, #172
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x91035181 // add x1, x12, #212
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x9103f1e1 // add x1, x15, #252
+	WORD $0x9103f181 // add x1, x12, #252
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x91049181 // add x1, x12, #292
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x91053181 // add x1, x12, #332
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x9105d1e1 // add x1, x15, #372
+	WORD $0x9105d181 // add x1, x12, #372
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x910671e1 // add x1, x15, #412
+	WORD $0x91067181 // add x1, x12, #412
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910711e1 // add x1, x15, #452
+	WORD $0x91071181 // add x1, x12, #452
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc081c6 // ldr q6, [x14, #512]
-	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x3dc08166 // ldr q6, [x11, #512]
+	WORD $0x91004181 // add x1, x12, #16
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc085df // ldr q31, [x14, #528]
+	WORD $0x3dc0857f // ldr q31, [x11, #528]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x9100e181 // add x1, x12, #56
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x91018181 // add x1, x12, #96
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x91022181 // add x1, x12, #136
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x9102c181 // add x1, x12, #176
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x91036181 // add x1, x12, #216
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x910401e1 // add x1, x15, #256
+	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104a181 // add x1, x12, #296
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x91054181 // add x1, x12, #336
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x9105e1e1 // add x1, x15, #376
+	WORD $0x9105e181 // add x1, x12, #376
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x910681e1 // add x1, x15, #416
+	WORD $0x91068181 // add x1, x12, #416
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910721e1 // add x1, x15, #456
+	WORD $0x91072181 // add x1, x12, #456
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc0a1c6 // ldr q6, [x14, #640]
-	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x3dc0a166 // ldr q6, [x11, #640]
+	WORD $0x91005181 // add x1, x12, #20
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc0a5df // ldr q31, [x14, #656]
+	WORD $0x3dc0a57f // ldr q31, [x11, #656]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x9100f181 // add x1, x12, #60
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x91019181 // add x1, x12, #100
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x91023181 // add x1, x12, #140
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x9102d181 // add x1, x12, #180
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x91037181 // add x1, x12, #220
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x91041181 // add x1, x12, #260
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104b181 // add x1, x12, #300
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910551e1 // add x1, x15, #340
+	WORD $0x91055181 // add x1, x12, #340
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x9105f1e1 // add x1, x15, #380
+	WORD $0x9105f181 // add x1, x12, #380
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x910691e1 // add x1, x15, #420
+	WORD $0x91069181 // add x1, x12, #420
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910731e1 // add x1, x15, #460
+	WORD $0x91073181 // add x1, x12, #460
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc0c1c6 // ldr q6, [x14, #768]
-	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x3dc0c166 // ldr q6, [x11, #768]
+	WORD $0x91006181 // add x1, x12, #24
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc0c5df // ldr q31, [x14, #784]
+	WORD $0x3dc0c57f // ldr q31, [x11, #784]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x91010181 // add x1, x12, #64
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x9101a181 // add x1, x12, #104
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x91024181 // add x1, x12, #144
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x9102e181 // add x1, x12, #184
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x91038181 // add x1, x12, #224
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x910421e1 // add x1, x15, #264
+	WORD $0x91042181 // add x1, x12, #264
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104c181 // add x1, x12, #304
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910561e1 // add x1, x15, #344
+	WORD $0x91056181 // add x1, x12, #344
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x910601e1 // add x1, x15, #384
+	WORD $0x91060181 // add x1, x12, #384
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x9106a1e1 // add x1, x15, #424
+	WORD $0x9106a181 // add x1, x12, #424
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910741e1 // add x1, x15, #464
+	WORD $0x91074181 // add x1, x12, #464
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
-	WORD $0x3dc0e1c6 // ldr q6, [x14, #896]
-	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x3dc0e166 // ldr q6, [x11, #896]
+	WORD $0x91007181 // add x1, x12, #28
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894c7 // sdot v7.4s, v6.16b, v8.16b
-	WORD $0x3dc0e5df // ldr q31, [x14, #912]
+	WORD $0x3dc0e57f // ldr q31, [x11, #912]
 	WORD $0x4e8897e9 // sdot v9.4s, v31.16b, v8.16b
-	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x91011181 // add x1, x12, #68
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ca // sdot v10.4s, v6.16b, v8.16b
 	WORD $0x4e8897eb // sdot v11.4s, v31.16b, v8.16b
-	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x9101b181 // add x1, x12, #108
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894cc // sdot v12.4s, v6.16b, v8.16b
 	WORD $0x4e8897ed // sdot v13.4s, v31.16b, v8.16b
-	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x91025181 // add x1, x12, #148
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894ce // sdot v14.4s, v6.16b, v8.16b
 	WORD $0x4e8897ef // sdot v15.4s, v31.16b, v8.16b
-	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x9102f181 // add x1, x12, #188
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d0 // sdot v16.4s, v6.16b, v8.16b
 	WORD $0x4e8897f1 // sdot v17.4s, v31.16b, v8.16b
-	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x91039181 // add x1, x12, #228
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d2 // sdot v18.4s, v6.16b, v8.16b
 	WORD $0x4e8897f3 // sdot v19.4s, v31.16b, v8.16b
-	WORD $0x910431e1 // add x1, x15, #268
+	WORD $0x91043181 // add x1, x12, #268
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d4 // sdot v20.4s, v6.16b, v8.16b
 	WORD $0x4e8897f5 // sdot v21.4s, v31.16b, v8.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x9104d181 // add x1, x12, #308
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d6 // sdot v22.4s, v6.16b, v8.16b
 	WORD $0x4e8897f7 // sdot v23.4s, v31.16b, v8.16b
-	WORD $0x910571e1 // add x1, x15, #348
+	WORD $0x91057181 // add x1, x12, #348
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894d8 // sdot v24.4s, v6.16b, v8.16b
 	WORD $0x4e8897f9 // sdot v25.4s, v31.16b, v8.16b
-	WORD $0x910611e1 // add x1, x15, #388
+	WORD $0x91061181 // add x1, x12, #388
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894da // sdot v26.4s, v6.16b, v8.16b
 	WORD $0x4e8897fb // sdot v27.4s, v31.16b, v8.16b
-	WORD $0x9106b1e1 // add x1, x15, #428
+	WORD $0x9106b181 // add x1, x12, #428
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894dc // sdot v28.4s, v6.16b, v8.16b
 	WORD $0x4e8897fd // sdot v29.4s, v31.16b, v8.16b
-	WORD $0x910751e1 // add x1, x15, #468
+	WORD $0x91075181 // add x1, x12, #468
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8894de // sdot v30.4s, v6.16b, v8.16b
 	WORD $0x4e8897e5 // sdot v5.4s, v31.16b, v8.16b
@@ -833,1225 +8032,3527 @@ part6:
 	WORD $0x4e21dbbb // scvtf v27.4s, v29.4s
 	WORD $0x4e21dbdc // scvtf v28.4s, v30.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x91008181 // add x1, x12, #32
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x6e3ddcc6 // fmul v6.4s, v6.4s, v29.4s
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xfd4201be // ldr d30, [x13, #1024]
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd42015e // ldr d30, [x10, #1024]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x3dc0781f // ldr q31, [x0, #480]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
 	WORD $0x4e3eccdf // fmla v31.4s, v6.4s, v30.4s
-	WORD $0x3d80781f // str q31, [x0, #480]
+	WORD $0x3d80a41f // str q31, [x0, #656]
 	WORD $0x6e3ddce6 // fmul v6.4s, v7.4s, v29.4s
-	WORD $0xfd4205a7 // ldr d7, [x13, #1032]
+	WORD $0xfd420547 // ldr d7, [x10, #1032]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc07c1d // ldr q29, [x0, #496]
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
 	WORD $0x4e27ccdd // fmla v29.4s, v6.4s, v7.4s
-	WORD $0x3d807c1d // str q29, [x0, #496]
-	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x3d80a81d // str q29, [x0, #672]
+	WORD $0x91012181 // add x1, x12, #72
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x3dc0801d // ldr q29, [x0, #512]
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e3ecd1d // fmla v29.4s, v8.4s, v30.4s
-	WORD $0x3d80801d // str q29, [x0, #512]
+	WORD $0x3d80ac1d // str q29, [x0, #688]
 	WORD $0x6e26dd26 // fmul v6.4s, v9.4s, v6.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d808408 // str q8, [x0, #528]
-	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x9101c181 // add x1, x12, #112
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd48 // fmul v8.4s, v10.4s, v6.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3d80b409 // str q9, [x0, #720]
 	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d808c08 // str q8, [x0, #560]
-	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x3d80b808 // str q8, [x0, #736]
+	WORD $0x91026181 // add x1, x12, #152
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd88 // fmul v8.4s, v12.4s, v6.4s
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3d80bc09 // str q9, [x0, #752]
 	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
-	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x91030181 // add x1, x12, #192
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26ddc8 // fmul v8.4s, v14.4s, v6.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d809809 // str q9, [x0, #608]
+	WORD $0x3d80c409 // str q9, [x0, #784]
 	WORD $0x6e26dde6 // fmul v6.4s, v15.4s, v6.4s
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4e27ccc0 // fmla v0.4s, v6.4s, v7.4s
+	WORD $0x9103a181 // add x1, x12, #232
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26de08 // fmul v8.4s, v16.4s, v6.4s
+	WORD $0x4e3ecd01 // fmla v1.4s, v8.4s, v30.4s
+	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
+	WORD $0x4e27ccc2 // fmla v2.4s, v6.4s, v7.4s
+	WORD $0x91044181 // add x1, x12, #272
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26de48 // fmul v8.4s, v18.4s, v6.4s
+	WORD $0x4e3ecd03 // fmla v3.4s, v8.4s, v30.4s
+	WORD $0x6e26de66 // fmul v6.4s, v19.4s, v6.4s
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x9104e181 // add x1, x12, #312
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26de88 // fmul v8.4s, v20.4s, v6.4s
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x6e26dea6 // fmul v6.4s, v21.4s, v6.4s
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x91058181 // add x1, x12, #352
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dec8 // fmul v8.4s, v22.4s, v6.4s
 	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
 	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0x910441e1 // add x1, x15, #272
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26de48 // fmul v8.4s, v18.4s, v6.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d80a809 // str q9, [x0, #672]
-	WORD $0x6e26de66 // fmul v6.4s, v19.4s, v6.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26de88 // fmul v8.4s, v20.4s, v6.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d80b009 // str q9, [x0, #704]
-	WORD $0x6e26dea6 // fmul v6.4s, v21.4s, v6.4s
-	WORD $0x4e27ccc1 // fmla v1.4s, v6.4s, v7.4s
-	WORD $0x910581e1 // add x1, x15, #352
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dec8 // fmul v8.4s, v22.4s, v6.4s
-	WORD $0x4e3ecd02 // fmla v2.4s, v8.4s, v30.4s
 	WORD $0x6e26dee6 // fmul v6.4s, v23.4s, v6.4s
-	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
-	WORD $0x910621e1 // add x1, x15, #392
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
+	WORD $0x3d808408 // str q8, [x0, #528]
+	WORD $0x91062181 // add x1, x12, #392
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26df08 // fmul v8.4s, v24.4s, v6.4s
-	WORD $0x4e3ecd04 // fmla v4.4s, v8.4s, v30.4s
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
+	WORD $0x3d808809 // str q9, [x0, #544]
 	WORD $0x6e26df26 // fmul v6.4s, v25.4s, v6.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x9106c1e1 // add x1, x15, #432
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x9106c181 // add x1, x12, #432
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26df48 // fmul v8.4s, v26.4s, v6.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x3d809009 // str q9, [x0, #576]
 	WORD $0x6e26df66 // fmul v6.4s, v27.4s, v6.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d807408 // str q8, [x0, #464]
-	WORD $0x910761e1 // add x1, x15, #472
+	WORD $0x3d809408 // str q8, [x0, #592]
+	WORD $0x91076181 // add x1, x12, #472
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26df88 // fmul v8.4s, v28.4s, v6.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4e3ecd09 // fmla v9.4s, v8.4s, v30.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d809809 // str q9, [x0, #608]
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb04019f // cmp x12, x4
-	BLT part6
+	WORD $0x3d809c06 // str q6, [x0, #624]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT part9
 
-part6_end:
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+part9_end:
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
-	WORD $0x3dc0600d // ldr q13, [x0, #384]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0980d // ldr q13, [x0, #608]
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc00 // fmul v0.4s, v0.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc21 // fmul v1.4s, v1.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc63 // fmul v3.4s, v3.4s, v14.4s
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x3dc0a410 // ldr q16, [x0, #656]
-	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0x3dc0a811 // ldr q17, [x0, #672]
-	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x3dc06013 // ldr q19, [x0, #384]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
-	WORD $0x3dc06014 // ldr q20, [x0, #384]
+	WORD $0x3dc08c13 // ldr q19, [x0, #560]
+	WORD $0x3dc07814 // ldr q20, [x0, #480]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc06014 // ldr q20, [x0, #384]
-	WORD $0x6e34dc21 // fmul v1.4s, v1.4s, v20.4s
-	WORD $0x3dc06014 // ldr q20, [x0, #384]
-	WORD $0x6e34dc42 // fmul v2.4s, v2.4s, v20.4s
-	WORD $0x3dc06014 // ldr q20, [x0, #384]
-	WORD $0x6e34dc63 // fmul v3.4s, v3.4s, v20.4s
-	WORD $0x3dc06014 // ldr q20, [x0, #384]
-	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
-	WORD $0x3dc06814 // ldr q20, [x0, #416]
-	WORD $0x3dc06015 // ldr q21, [x0, #384]
+	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc07815 // ldr q21, [x0, #480]
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
-	WORD $0x3dc06415 // ldr q21, [x0, #400]
-	WORD $0x3dc06016 // ldr q22, [x0, #384]
+	WORD $0x3dc09415 // ldr q21, [x0, #592]
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
 	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
-	WORD $0x3dc06017 // ldr q23, [x0, #384]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x3dc07817 // ldr q23, [x0, #480]
 	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
-	WORD $0x3dc07017 // ldr q23, [x0, #448]
-	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	WORD $0x3dc06c18 // ldr q24, [x0, #432]
-	WORD $0x3dc06019 // ldr q25, [x0, #384]
-	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
-	WORD $0xd2800601 // movz x1, #48
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0x4d40c979 // ld1r {v25.4s}, [x11]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e651c1b // bsl v27.16b, v0.16b, v5.16b
-	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e661c1b // bsl v27.16b, v0.16b, v6.16b
-	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
-	WORD $0x91001161 // add x1, x11, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e671c1b // bsl v27.16b, v0.16b, v7.16b
-	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e681c1b // bsl v27.16b, v0.16b, v8.16b
-	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
-	WORD $0x91002161 // add x1, x11, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e691c1b // bsl v27.16b, v0.16b, v9.16b
-	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6a1c1b // bsl v27.16b, v0.16b, v10.16b
-	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
-	WORD $0x91003161 // add x1, x11, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6b1c1b // bsl v27.16b, v0.16b, v11.16b
-	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6c1c1b // bsl v27.16b, v0.16b, v12.16b
-	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
-	WORD $0x91004161 // add x1, x11, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6d1c1b // bsl v27.16b, v0.16b, v13.16b
-	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6e1c1b // bsl v27.16b, v0.16b, v14.16b
-	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
-	WORD $0x91005161 // add x1, x11, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e6f1c1b // bsl v27.16b, v0.16b, v15.16b
-	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e701c1b // bsl v27.16b, v0.16b, v16.16b
-	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
-	WORD $0x91006161 // add x1, x11, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e711c1b // bsl v27.16b, v0.16b, v17.16b
-	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e721c1b // bsl v27.16b, v0.16b, v18.16b
-	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
-	WORD $0x91007161 // add x1, x11, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e731c1b // bsl v27.16b, v0.16b, v19.16b
-	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e611c1b // bsl v27.16b, v0.16b, v1.16b
-	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
-	WORD $0x91008161 // add x1, x11, #32
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e621c1b // bsl v27.16b, v0.16b, v2.16b
-	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e631c1b // bsl v27.16b, v0.16b, v3.16b
-	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
-	WORD $0x91009161 // add x1, x11, #36
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e641c1b // bsl v27.16b, v0.16b, v4.16b
-	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e741c1b // bsl v27.16b, v0.16b, v20.16b
-	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
-	WORD $0x9100a161 // add x1, x11, #40
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e751c1b // bsl v27.16b, v0.16b, v21.16b
-	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e761c1b // bsl v27.16b, v0.16b, v22.16b
-	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
-	WORD $0x9100b161 // add x1, x11, #44
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc05c1a // ldr q26, [x0, #368]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e771c1b // bsl v27.16b, v0.16b, v23.16b
-	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
-	WORD $0x3dc0541a // ldr q26, [x0, #336]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e781c1b // bsl v27.16b, v0.16b, v24.16b
-	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
-	WORD $0x4d40c979 // ld1r {v25.4s}, [x11]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601cbb // bsl v27.16b, v5.16b, v0.16b
-	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601cdb // bsl v27.16b, v6.16b, v0.16b
-	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
-	WORD $0x91001161 // add x1, x11, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601cfb // bsl v27.16b, v7.16b, v0.16b
-	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601d1b // bsl v27.16b, v8.16b, v0.16b
-	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
-	WORD $0x91002161 // add x1, x11, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601d3b // bsl v27.16b, v9.16b, v0.16b
-	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601d5b // bsl v27.16b, v10.16b, v0.16b
-	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
-	WORD $0x91003161 // add x1, x11, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601d7b // bsl v27.16b, v11.16b, v0.16b
-	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601d9b // bsl v27.16b, v12.16b, v0.16b
-	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
-	WORD $0x91004161 // add x1, x11, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601dbb // bsl v27.16b, v13.16b, v0.16b
-	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601ddb // bsl v27.16b, v14.16b, v0.16b
-	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
-	WORD $0x91005161 // add x1, x11, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601dfb // bsl v27.16b, v15.16b, v0.16b
-	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601e1b // bsl v27.16b, v16.16b, v0.16b
-	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
-	WORD $0x91006161 // add x1, x11, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601e3b // bsl v27.16b, v17.16b, v0.16b
-	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601e5b // bsl v27.16b, v18.16b, v0.16b
-	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
-	WORD $0x91007161 // add x1, x11, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601e7b // bsl v27.16b, v19.16b, v0.16b
-	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601c3b // bsl v27.16b, v1.16b, v0.16b
-	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
-	WORD $0x91008161 // add x1, x11, #32
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601c5b // bsl v27.16b, v2.16b, v0.16b
-	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601c7b // bsl v27.16b, v3.16b, v0.16b
-	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
-	WORD $0x91009161 // add x1, x11, #36
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601c9b // bsl v27.16b, v4.16b, v0.16b
-	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601e9b // bsl v27.16b, v20.16b, v0.16b
-	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
-	WORD $0x9100a161 // add x1, x11, #40
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601ebb // bsl v27.16b, v21.16b, v0.16b
-	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601edb // bsl v27.16b, v22.16b, v0.16b
-	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
-	WORD $0x9100b161 // add x1, x11, #44
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0581a // ldr q26, [x0, #352]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601efb // bsl v27.16b, v23.16b, v0.16b
-	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
-	WORD $0x3dc0501a // ldr q26, [x0, #320]
-	WORD $0x4eba373b // cmgt v27.4s, v25.4s, v26.4s
-	WORD $0x6e601f1b // bsl v27.16b, v24.16b, v0.16b
-	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
 	WORD $0xd2866001 // movz x1, #13056
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x3d800165 // str q5, [x11, #0]
-	WORD $0x3d800566 // str q6, [x11, #16]
-	WORD $0x3d811167 // str q7, [x11, #1088]
-	WORD $0x3d811568 // str q8, [x11, #1104]
-	WORD $0x3d822169 // str q9, [x11, #2176]
-	WORD $0x3d82256a // str q10, [x11, #2192]
-	WORD $0x3d83316b // str q11, [x11, #3264]
-	WORD $0x3d83356c // str q12, [x11, #3280]
-	WORD $0x3d84416d // str q13, [x11, #4352]
-	WORD $0x3d84456e // str q14, [x11, #4368]
-	WORD $0x3d85516f // str q15, [x11, #5440]
-	WORD $0x3d855570 // str q16, [x11, #5456]
-	WORD $0x3d866171 // str q17, [x11, #6528]
-	WORD $0x3d866572 // str q18, [x11, #6544]
-	WORD $0x3d877173 // str q19, [x11, #7616]
-	WORD $0x3d877561 // str q1, [x11, #7632]
-	WORD $0x3d888162 // str q2, [x11, #8704]
-	WORD $0x3d888563 // str q3, [x11, #8720]
-	WORD $0x3d899164 // str q4, [x11, #9792]
-	WORD $0x3d899574 // str q20, [x11, #9808]
-	WORD $0x3d8aa175 // str q21, [x11, #10880]
-	WORD $0x3d8aa576 // str q22, [x11, #10896]
-	WORD $0x3d8bb177 // str q23, [x11, #11968]
-	WORD $0x3d8bb578 // str q24, [x11, #11984]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
-	BLT query5
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0x3d800105 // str q5, [x8, #0]
+	WORD $0x3d800506 // str q6, [x8, #16]
+	WORD $0x3d811107 // str q7, [x8, #1088]
+	WORD $0x3d811508 // str q8, [x8, #1104]
+	WORD $0x3d822109 // str q9, [x8, #2176]
+	WORD $0x3d82250a // str q10, [x8, #2192]
+	WORD $0x3d83310b // str q11, [x8, #3264]
+	WORD $0x3d83350c // str q12, [x8, #3280]
+	WORD $0x3d84410d // str q13, [x8, #4352]
+	WORD $0x3d844500 // str q0, [x8, #4368]
+	WORD $0x3d855101 // str q1, [x8, #5440]
+	WORD $0x3d855502 // str q2, [x8, #5456]
+	WORD $0x3d866103 // str q3, [x8, #6528]
+	WORD $0x3d866504 // str q4, [x8, #6544]
+	WORD $0x3d87710e // str q14, [x8, #7616]
+	WORD $0x3d87750f // str q15, [x8, #7632]
+	WORD $0x3d888110 // str q16, [x8, #8704]
+	WORD $0x3d888511 // str q17, [x8, #8720]
+	WORD $0x3d899112 // str q18, [x8, #9792]
+	WORD $0x3d899513 // str q19, [x8, #9808]
+	WORD $0x3d8aa114 // str q20, [x8, #10880]
+	WORD $0x3d8aa515 // str q21, [x8, #10896]
+	WORD $0x3d8bb116 // str q22, [x8, #11968]
+	WORD $0x3d8bb517 // str q23, [x8, #11984]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT query8
 
-query5_end:
-	WORD $0x910004c6 // add x6, x6, #1
+query8_end:
+	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb0100df // cmp x6, x1
-	BLT key4
-	WORD $0xf9428006 // ldr x6, [x0, #1280]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9028006 // str x6, [x0, #1280]
-	WORD $0xf9428807 // ldr x7, [x0, #1296]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT page3
+	WORD $0xeb01005f // cmp x2, x1
+	BLT key7
+	WORD $0xf941cc02 // ldr x2, [x0, #920]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901cc02 // str x2, [x0, #920]
+	WORD $0xf941fc04 // ldr x4, [x0, #1016]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT page6
 
-page3_end:
-	WORD $0x6f00e401 // movi v1.2d, #0
+page6_end:
+	WORD $0xf941d002 // ldr x2, [x0, #928]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x4e040c40 // dup v0.4s, w2
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
+	WORD $0xf941b804 // ldr x4, [x0, #880]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf941fc04 // ldr x4, [x0, #1016]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf941d004 // ldr x4, [x0, #928]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941b005 // ldr x5, [x0, #864]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810802 // str q2, [x0, #1056]
+	WORD $0xeb0100df // cmp x6, x1
+	BLT edge10_end
+
+edge10:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf941f407 // ldr x7, [x0, #1000]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf941c408 // ldr x8, [x0, #904]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8e2 // ld1r {v2.4s}, [x7]
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x91000109 // add x9, x8, #0
+	WORD $0x6b07011f // cmp w8, w7
+	WORD $0x1a89b0e9 // csel w9, w7, w9, lt
+	WORD $0x93407d29 // sxtw x9, w9
+	WORD $0x91000127 // add x7, x9, #0
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810c02 // str q2, [x0, #1072]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811002 // str q2, [x0, #1088]
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811402 // str q2, [x0, #1104]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811802 // str q2, [x0, #1120]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811c02 // str q2, [x0, #1136]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812002 // str q2, [x0, #1152]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812402 // str q2, [x0, #1168]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812802 // str q2, [x0, #1184]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812c02 // str q2, [x0, #1200]
+	WORD $0x6b01013f // cmp w9, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d813002 // str q2, [x0, #1216]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813403 // str q3, [x0, #1232]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9427c04 // ldr x4, [x0, #1272]
+	WORD $0x1a87b027 // csel w7, w1, w7, lt
+	WORD $0x93407ce7 // sxtw x7, w7
+	WORD $0xd2800028 // movz x8, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b0100ff // cmp w7, w1
+	WORD $0x1a88b0e8 // csel w8, w7, w8, lt
+	WORD $0x93407d08 // sxtw x8, w8
+	WORD $0xf941fc07 // ldr x7, [x0, #1016]
+	WORD $0x9b077d07 // mul x7, x8, x7
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT key11_end
+
+key11:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
+	WORD $0x3dc00524 // ldr q4, [x9, #16]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x4e040d45 // dup v5.4s, w10
+	WORD $0x4ea58426 // add v6.4s, v1.4s, v5.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x4ea58405 // add v5.4s, v0.4s, v5.4s
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4ea8344a // cmgt v10.4s, v2.4s, v8.4s
+	WORD $0x6e641d2a // bsl v10.16b, v9.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4ea73449 // cmgt v9.4s, v2.4s, v7.4s
+	WORD $0x6e681c89 // bsl v9.16b, v4.16b, v8.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4ea53448 // cmgt v8.4s, v2.4s, v5.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d03 // orr v3.16b, v8.16b, v8.16b
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4ea63447 // cmgt v7.4s, v2.4s, v6.4s
+	WORD $0x6e651c67 // bsl v7.16b, v3.16b, v5.16b
+	WORD $0x4ea71ce3 // orr v3.16b, v7.16b, v7.16b
+	WORD $0x3d800123 // str q3, [x9, #0]
+	WORD $0x3d800524 // str q4, [x9, #16]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT key11
+
+key11_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941d806 // ldr x6, [x0, #944]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT edge10
+
+edge10_end:
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf941d804 // ldr x4, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax7_end
+	BLT softmax12_end
 
-softmax7:
+softmax12:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9427805 // ldr x5, [x0, #1264]
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf941f405 // ldr x5, [x0, #1000]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
-	WORD $0x4ea01c07 // orr v7.16b, v0.16b, v0.16b
-	WORD $0x4ea01c08 // orr v8.16b, v0.16b, v0.16b
-	WORD $0x4ea01c09 // orr v9.16b, v0.16b, v0.16b
-	WORD $0x4ea01c0a // orr v10.16b, v0.16b, v0.16b
-	WORD $0x4ea01c0b // orr v11.16b, v0.16b, v0.16b
-	WORD $0x4ea01c0c // orr v12.16b, v0.16b, v0.16b
-	WORD $0x4ea01c0d // orr v13.16b, v0.16b, v0.16b
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
+	BLT chunk13_end
 
-chunk8:
+chunk13:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
-	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
-	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
-	WORD $0x3d80c412 // str q18, [x0, #784]
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x4e321d72 // and v18.16b, v11.16b, v18.16b
-	WORD $0x3d80c012 // str q18, [x0, #768]
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x4e321d92 // and v18.16b, v12.16b, v18.16b
-	WORD $0x3d80b812 // str q18, [x0, #736]
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x4e321db2 // and v18.16b, v13.16b, v18.16b
-	WORD $0x3d80bc12 // str q18, [x0, #752]
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x6e321cd2 // eor v18.16b, v6.16b, v18.16b
-	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
-	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
-	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc0b412 // ldr q18, [x0, #720]
-	WORD $0x3dc04813 // ldr q19, [x0, #288]
-	WORD $0x4eae3654 // cmgt v20.4s, v18.4s, v14.4s
-	WORD $0x6e731cd4 // bsl v20.16b, v6.16b, v19.16b
-	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x6e2e1cee // eor v14.16b, v7.16b, v14.16b
-	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
-	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
-	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
-	WORD $0x4eaf35d3 // cmgt v19.4s, v14.4s, v15.4s
-	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
-	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x6e2e1d0e // eor v14.16b, v8.16b, v14.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
-	WORD $0x4eb035d2 // cmgt v18.4s, v14.4s, v16.4s
-	WORD $0x6e6f1d12 // bsl v18.16b, v8.16b, v15.16b
-	WORD $0x4eb21e48 // orr v8.16b, v18.16b, v18.16b
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x6e2e1d2e // eor v14.16b, v9.16b, v14.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
-	WORD $0x4eb135d0 // cmgt v16.4s, v14.4s, v17.4s
-	WORD $0x6e6f1d30 // bsl v16.16b, v9.16b, v15.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x6e2e1d4e // eor v14.16b, v10.16b, v14.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4eae35f1 // cmgt v17.4s, v15.4s, v14.4s
-	WORD $0x6e701d51 // bsl v17.16b, v10.16b, v16.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x6e2a1d6a // eor v10.16b, v11.16b, v10.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc0480f // ldr q15, [x0, #288]
-	WORD $0x4eab35d0 // cmgt v16.4s, v14.4s, v11.4s
-	WORD $0x6e6f1d50 // bsl v16.16b, v10.16b, v15.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x6e2a1d8a // eor v10.16b, v12.16b, v10.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
-	WORD $0x4eab358f // cmgt v15.4s, v12.4s, v11.4s
-	WORD $0x6e6e1d4f // bsl v15.16b, v10.16b, v14.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
-	WORD $0x6e281da8 // eor v8.16b, v13.16b, v8.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0480c // ldr q12, [x0, #288]
-	WORD $0x4eaa356d // cmgt v13.4s, v11.4s, v10.4s
-	WORD $0x6e6c1d0d // bsl v13.16b, v8.16b, v12.16b
-	WORD $0x4ead1da8 // orr v8.16b, v13.16b, v13.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x6e271cc7 // eor v7.16b, v6.16b, v7.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk9_end
-
-chunk9:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	WORD $0x6ea0e509 // fcmgt v9.4s, v8.4s, v0.4s
+	WORD $0x6e601d09 // bsl v9.16b, v8.16b, v0.16b
+	WORD $0x4ea91d20 // orr v0.16b, v9.16b, v9.16b
 	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc10807 // ldr q7, [x0, #1056]
-	WORD $0x3dc10408 // ldr q8, [x0, #1040]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x6ea1e509 // fcmgt v9.4s, v8.4s, v1.4s
+	WORD $0x6e611d09 // bsl v9.16b, v8.16b, v1.16b
+	WORD $0x4ea91d21 // orr v1.16b, v9.16b, v9.16b
+	WORD $0x3dc008c8 // ldr q8, [x6, #32]
+	WORD $0x6ea2e509 // fcmgt v9.4s, v8.4s, v2.4s
+	WORD $0x6e621d09 // bsl v9.16b, v8.16b, v2.16b
+	WORD $0x4ea91d22 // orr v2.16b, v9.16b, v9.16b
+	WORD $0x3dc00cc8 // ldr q8, [x6, #48]
+	WORD $0x6ea3e509 // fcmgt v9.4s, v8.4s, v3.4s
+	WORD $0x6e631d09 // bsl v9.16b, v8.16b, v3.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x3dc010c8 // ldr q8, [x6, #64]
+	WORD $0x6ea4e509 // fcmgt v9.4s, v8.4s, v4.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc014c8 // ldr q8, [x6, #80]
+	WORD $0x6ea5e509 // fcmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x3dc018c8 // ldr q8, [x6, #96]
+	WORD $0x6ea6e509 // fcmgt v9.4s, v8.4s, v6.4s
+	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
+	WORD $0x4ea91d26 // orr v6.16b, v9.16b, v9.16b
+	WORD $0x3dc01cc8 // ldr q8, [x6, #112]
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc10808 // ldr q8, [x0, #1056]
-	WORD $0x3dc10009 // ldr q9, [x0, #1024]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc10809 // ldr q9, [x0, #1056]
-	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1080a // ldr q10, [x0, #1056]
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1080b // ldr q11, [x0, #1056]
-	WORD $0x3dc0f40c // ldr q12, [x0, #976]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1080c // ldr q12, [x0, #1056]
-	WORD $0x3dc0f00d // ldr q13, [x0, #960]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1080d // ldr q13, [x0, #1056]
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
-	WORD $0x3dc11011 // ldr q17, [x0, #1088]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc11012 // ldr q18, [x0, #1088]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x3dc04c12 // ldr q18, [x0, #304]
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
-	WORD $0x3dc11014 // ldr q20, [x0, #1088]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x3dc04c14 // ldr q20, [x0, #304]
-	WORD $0x3dc11015 // ldr q21, [x0, #1088]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x3dc04c15 // ldr q21, [x0, #304]
-	WORD $0x3dc11016 // ldr q22, [x0, #1088]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x3dc04c16 // ldr q22, [x0, #304]
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x3dc04c17 // ldr q23, [x0, #304]
-	WORD $0x4eb7d5f7 // fsub v23.4s, v15.4s, v23.4s
-	WORD $0x3dc04c18 // ldr q24, [x0, #304]
-	WORD $0x4eb8d618 // fsub v24.4s, v16.4s, v24.4s
-	WORD $0x3dc04c19 // ldr q25, [x0, #304]
-	WORD $0x4eb9d639 // fsub v25.4s, v17.4s, v25.4s
-	WORD $0x3dc04c1a // ldr q26, [x0, #304]
-	WORD $0x4ebad65a // fsub v26.4s, v18.4s, v26.4s
-	WORD $0x3dc04c1b // ldr q27, [x0, #304]
-	WORD $0x4ebbd67b // fsub v27.4s, v19.4s, v27.4s
-	WORD $0x3dc04c1c // ldr q28, [x0, #304]
-	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
-	WORD $0x3dc04c1d // ldr q29, [x0, #304]
-	WORD $0x4ebdd6bd // fsub v29.4s, v21.4s, v29.4s
-	WORD $0x3dc04c1e // ldr q30, [x0, #304]
-	WORD $0x4ebed6de // fsub v30.4s, v22.4s, v30.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1241f // ldr q31, [x0, #1168]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc12417 // ldr q23, [x0, #1168]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1241d // ldr q29, [x0, #1168]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1281e // ldr q30, [x0, #1184]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc12819 // ldr q25, [x0, #1184]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1281a // ldr q26, [x0, #1184]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1281b // ldr q27, [x0, #1184]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1281c // ldr q28, [x0, #1184]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1301c // ldr q28, [x0, #1216]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1301d // ldr q29, [x0, #1216]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1301e // ldr q30, [x0, #1216]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1301f // ldr q31, [x0, #1216]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc13017 // ldr q23, [x0, #1216]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc13018 // ldr q24, [x0, #1216]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc13019 // ldr q25, [x0, #1216]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1301a // ldr q26, [x0, #1216]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc13407 // ldr q7, [x0, #1232]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1340e // ldr q14, [x0, #1232]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1340f // ldr q15, [x0, #1232]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc13410 // ldr q16, [x0, #1232]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc13411 // ldr q17, [x0, #1232]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc13413 // ldr q19, [x0, #1232]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc13414 // ldr q20, [x0, #1232]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc04810 // ldr q16, [x0, #288]
-	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80cc0f // str q15, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk9
+	BLT chunk13
 
-chunk9_end:
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+chunk13_end:
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e281c08 // and v8.16b, v0.16b, v8.16b
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e291c29 // and v9.16b, v1.16b, v9.16b
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e2a1c4a // and v10.16b, v2.16b, v10.16b
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x4e2b1c6b // and v11.16b, v3.16b, v11.16b
+	WORD $0x3dc0680c // ldr q12, [x0, #416]
+	WORD $0x4e2c1c8c // and v12.16b, v4.16b, v12.16b
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x4e2d1cad // and v13.16b, v5.16b, v13.16b
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x6e301c10 // eor v16.16b, v0.16b, v16.16b
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x4ea03632 // cmgt v18.4s, v17.4s, v0.4s
+	WORD $0x6e601e12 // bsl v18.16b, v16.16b, v0.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc04010 // ldr q16, [x0, #256]
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x4ea83612 // cmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e711c12 // bsl v18.16b, v0.16b, v17.16b
+	WORD $0x4eb21e40 // orr v0.16b, v18.16b, v18.16b
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x6e281c28 // eor v8.16b, v1.16b, v8.16b
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4ea13611 // cmgt v17.4s, v16.4s, v1.4s
+	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x4ea93511 // cmgt v17.4s, v8.4s, v9.4s
+	WORD $0x6e701c31 // bsl v17.16b, v1.16b, v16.16b
+	WORD $0x4eb11e21 // orr v1.16b, v17.16b, v17.16b
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x6e281c48 // eor v8.16b, v2.16b, v8.16b
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4ea23530 // cmgt v16.4s, v9.4s, v2.4s
+	WORD $0x6e621d10 // bsl v16.16b, v8.16b, v2.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4eaa3510 // cmgt v16.4s, v8.4s, v10.4s
+	WORD $0x6e691c50 // bsl v16.16b, v2.16b, v9.16b
+	WORD $0x4eb01e02 // orr v2.16b, v16.16b, v16.16b
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x6e281c68 // eor v8.16b, v3.16b, v8.16b
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4ea3352a // cmgt v10.4s, v9.4s, v3.4s
+	WORD $0x6e631d0a // bsl v10.16b, v8.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4eab350a // cmgt v10.4s, v8.4s, v11.4s
+	WORD $0x6e691c6a // bsl v10.16b, v3.16b, v9.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x6e281c88 // eor v8.16b, v4.16b, v8.16b
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4ea4352a // cmgt v10.4s, v9.4s, v4.4s
+	WORD $0x6e641d0a // bsl v10.16b, v8.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4eac350a // cmgt v10.4s, v8.4s, v12.4s
+	WORD $0x6e691c8a // bsl v10.16b, v4.16b, v9.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x4ea46400 // smax v0.4s, v0.4s, v4.4s
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x6e241ca4 // eor v4.16b, v5.16b, v4.16b
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x4ea53509 // cmgt v9.4s, v8.4s, v5.4s
+	WORD $0x6e651c89 // bsl v9.16b, v4.16b, v5.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4ead34a9 // cmgt v9.4s, v5.4s, v13.4s
+	WORD $0x6e681c89 // bsl v9.16b, v4.16b, v8.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x4ea46421 // smax v1.4s, v1.4s, v4.4s
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x6e241cc4 // eor v4.16b, v6.16b, v4.16b
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4eae34a8 // cmgt v8.4s, v5.4s, v14.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x4ea46442 // smax v2.4s, v2.4s, v4.4s
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x6e221ce2 // eor v2.16b, v7.16b, v2.16b
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4ea73485 // cmgt v5.4s, v4.4s, v7.4s
+	WORD $0x6e671c45 // bsl v5.16b, v2.16b, v7.16b
+	WORD $0x4ea51ca2 // orr v2.16b, v5.16b, v5.16b
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4eaf3486 // cmgt v6.4s, v4.4s, v15.4s
+	WORD $0x6e651c46 // bsl v6.16b, v2.16b, v5.16b
+	WORD $0x4ea61cc2 // orr v2.16b, v6.16b, v6.16b
+	WORD $0x4ea26462 // smax v2.4s, v3.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4ea03443 // cmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x4ea31c60 // orr v0.16b, v3.16b, v3.16b
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk14_end
+
+chunk14:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c1 // ldr q1, [x6, #0]
+	WORD $0x3dc004c2 // ldr q2, [x6, #16]
+	WORD $0x3dc008c3 // ldr q3, [x6, #32]
+	WORD $0x3dc00cc4 // ldr q4, [x6, #48]
+	WORD $0x3dc010c5 // ldr q5, [x6, #64]
+	WORD $0x3dc014c6 // ldr q6, [x6, #80]
+	WORD $0x3dc018c7 // ldr q7, [x6, #96]
+	WORD $0x3dc01cc8 // ldr q8, [x6, #112]
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0d4e7 // fsub v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e29d429 // fadd v9.4s, v1.4s, v9.4s
+	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e29d449 // fadd v9.4s, v2.4s, v9.4s
+	WORD $0x3d80a009 // str q9, [x0, #640]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e29d469 // fadd v9.4s, v3.4s, v9.4s
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x4e2ad48a // fadd v10.4s, v4.4s, v10.4s
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e2bd4ab // fadd v11.4s, v5.4s, v11.4s
+	WORD $0x3dc0640c // ldr q12, [x0, #400]
+	WORD $0x4e2cd4cc // fadd v12.4s, v6.4s, v12.4s
+	WORD $0x3dc0640d // ldr q13, [x0, #400]
+	WORD $0x4e2dd4ed // fadd v13.4s, v7.4s, v13.4s
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x4e2ed50e // fadd v14.4s, v8.4s, v14.4s
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x4eb1d531 // fsub v17.4s, v9.4s, v17.4s
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x4eb2d552 // fsub v18.4s, v10.4s, v18.4s
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x3dc06414 // ldr q20, [x0, #400]
+	WORD $0x4eb4d594 // fsub v20.4s, v12.4s, v20.4s
+	WORD $0x3dc06415 // ldr q21, [x0, #400]
+	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4eb6d5d6 // fsub v22.4s, v14.4s, v22.4s
+	WORD $0x4eafd42f // fsub v15.4s, v1.4s, v15.4s
+	WORD $0x4eb0d450 // fsub v16.4s, v2.4s, v16.4s
+	WORD $0x4eb1d471 // fsub v17.4s, v3.4s, v17.4s
+	WORD $0x4eb2d492 // fsub v18.4s, v4.4s, v18.4s
+	WORD $0x4eb3d4b3 // fsub v19.4s, v5.4s, v19.4s
+	WORD $0x4eb4d4d4 // fsub v20.4s, v6.4s, v20.4s
+	WORD $0x4eb5d4f5 // fsub v21.4s, v7.4s, v21.4s
+	WORD $0x4eb6d516 // fsub v22.4s, v8.4s, v22.4s
+	WORD $0x3dc04817 // ldr q23, [x0, #288]
+	WORD $0x3dc04418 // ldr q24, [x0, #272]
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x3dc04818 // ldr q24, [x0, #288]
+	WORD $0x3dc04419 // ldr q25, [x0, #272]
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	WORD $0x3dc04819 // ldr q25, [x0, #288]
+	WORD $0x3dc0441a // ldr q26, [x0, #272]
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	WORD $0x3dc0481a // ldr q26, [x0, #288]
+	WORD $0x3dc0441b // ldr q27, [x0, #272]
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	WORD $0x3dc0481b // ldr q27, [x0, #288]
+	WORD $0x3dc0441c // ldr q28, [x0, #272]
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	WORD $0x3dc0481c // ldr q28, [x0, #288]
+	WORD $0x3dc0441d // ldr q29, [x0, #272]
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	WORD $0x3dc0481d // ldr q29, [x0, #288]
+	WORD $0x3dc0441e // ldr q30, [x0, #272]
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
+	WORD $0x3dc0441f // ldr q31, [x0, #272]
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	WORD $0x3dc04c1f // ldr q31, [x0, #304]
+	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
+	WORD $0x3dc04c17 // ldr q23, [x0, #304]
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	WORD $0x3dc04c19 // ldr q25, [x0, #304]
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	WORD $0x3dc04c1a // ldr q26, [x0, #304]
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x3dc04c1d // ldr q29, [x0, #304]
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0501e // ldr q30, [x0, #320]
+	WORD $0x4e2fcffe // fmla v30.4s, v31.4s, v15.4s
+	WORD $0x3dc0501f // ldr q31, [x0, #320]
+	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
+	WORD $0x3dc05017 // ldr q23, [x0, #320]
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x3dc0501b // ldr q27, [x0, #320]
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x3dc0541d // ldr q29, [x0, #336]
+	WORD $0x4e2fcfdd // fmla v29.4s, v30.4s, v15.4s
+	WORD $0x3dc05c1e // ldr q30, [x0, #368]
+	WORD $0x4e2fcfbe // fmla v30.4s, v29.4s, v15.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e30cfef // fmla v15.4s, v31.4s, v16.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e31ceef // fmla v15.4s, v23.4s, v17.4s
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e32cf0f // fmla v15.4s, v24.4s, v18.4s
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e33cf2f // fmla v15.4s, v25.4s, v19.4s
+	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x4e33cdf2 // fmla v18.4s, v15.4s, v19.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e34cf4f // fmla v15.4s, v26.4s, v20.4s
+	WORD $0x3dc05c13 // ldr q19, [x0, #368]
+	WORD $0x4e34cdf3 // fmla v19.4s, v15.4s, v20.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e35cf6f // fmla v15.4s, v27.4s, v21.4s
+	WORD $0x3dc05c14 // ldr q20, [x0, #368]
+	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e36cf8f // fmla v15.4s, v28.4s, v22.4s
+	WORD $0x3dc05c15 // ldr q21, [x0, #368]
+	WORD $0x4e36cdf5 // fmla v21.4s, v15.4s, v22.4s
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0a016 // ldr q22, [x0, #640]
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x3dc05817 // ldr q23, [x0, #352]
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x6ea1e6f9 // fcmgt v25.4s, v23.4s, v1.4s
+	WORD $0x6e6f1f19 // bsl v25.16b, v24.16b, v15.16b
+	WORD $0x4eb91f21 // orr v1.16b, v25.16b, v25.16b
+	WORD $0x6e21dfc1 // fmul v1.4s, v30.4s, v1.4s
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc06c17 // ldr q23, [x0, #432]
+	WORD $0x6ea2e5f8 // fcmgt v24.4s, v15.4s, v2.4s
+	WORD $0x6e761ef8 // bsl v24.16b, v23.16b, v22.16b
+	WORD $0x4eb81f02 // orr v2.16b, v24.16b, v24.16b
+	WORD $0x6e22dfa2 // fmul v2.4s, v29.4s, v2.4s
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x6ea3e5f7 // fcmgt v23.4s, v15.4s, v3.4s
+	WORD $0x6e691ed7 // bsl v23.16b, v22.16b, v9.16b
+	WORD $0x4eb71ee3 // orr v3.16b, v23.16b, v23.16b
+	WORD $0x6e23de03 // fmul v3.4s, v16.4s, v3.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x6ea4e530 // fcmgt v16.4s, v9.4s, v4.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e04 // orr v4.16b, v16.16b, v16.16b
+	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x6ea5e52f // fcmgt v15.4s, v9.4s, v5.4s
+	WORD $0x6e6b1d4f // bsl v15.16b, v10.16b, v11.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x6ea6e52b // fcmgt v11.4s, v9.4s, v6.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d66 // orr v6.16b, v11.16b, v11.16b
+	WORD $0x6e26de66 // fmul v6.4s, v19.4s, v6.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x6ea7e52b // fcmgt v11.4s, v9.4s, v7.4s
+	WORD $0x6e6d1d4b // bsl v11.16b, v10.16b, v13.16b
+	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
+	WORD $0x6e27de87 // fmul v7.4s, v20.4s, v7.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x6ea8e52b // fcmgt v11.4s, v9.4s, v8.4s
+	WORD $0x6e6e1d4b // bsl v11.16b, v10.16b, v14.16b
+	WORD $0x4eab1d68 // orr v8.16b, v11.16b, v11.16b
+	WORD $0x6e28dea8 // fmul v8.4s, v21.4s, v8.4s
+	WORD $0x3d8000c1 // str q1, [x6, #0]
+	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3d8008c3 // str q3, [x6, #32]
+	WORD $0x3d800cc4 // str q4, [x6, #48]
+	WORD $0x3d8010c5 // str q5, [x6, #64]
+	WORD $0x3d8014c6 // str q6, [x6, #80]
+	WORD $0x3d8018c7 // str q7, [x6, #96]
+	WORD $0x3d801cc8 // str q8, [x6, #112]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk14
+
+chunk14_end:
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9427c04 // ldr x4, [x0, #1272]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax7
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf941e006 // ldr x6, [x0, #960]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x912000a1 // add x1, x5, #2048
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6ea0e443 // fcmgt v3.4s, v2.4s, v0.4s
+	WORD $0x6e601c43 // bsl v3.16b, v2.16b, v0.16b
+	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x6ea2e4a8 // fcmgt v8.4s, v5.4s, v2.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e23d403 // fadd v3.4s, v0.4s, v3.4s
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x6ea0e4a8 // fcmgt v8.4s, v5.4s, v0.4s
+	WORD $0x6e631ce8 // bsl v8.16b, v7.16b, v3.16b
+	WORD $0x4ea81d00 // orr v0.16b, v8.16b, v8.16b
+	WORD $0x6e20dcc0 // fmul v0.4s, v6.4s, v0.4s
+	WORD $0xbd0800a4 // str s4, [x5, #2048]
+	WORD $0x912010a1 // add x1, x5, #2052
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x4e20cc23 // fmla v3.4s, v1.4s, v0.4s
+	WORD $0xbd0804a3 // str s3, [x5, #2052]
+	WORD $0xbd040082 // str s2, [x4, #1024]
+	WORD $0xbd040480 // str s0, [x4, #1028]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf941d804 // ldr x4, [x0, #944]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT softmax12
 
-softmax7_end:
+softmax12_end:
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf941f004 // ldr x4, [x0, #992]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel15_end
+
+channel15:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12444 // lsr x4, x2, x1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0x4e040c80 // dup v0.4s, w4
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12446 // lsr x6, x2, x1
+	WORD $0xf941c807 // ldr x7, [x0, #912]
+	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0x4e040c80 // dup v0.4s, w4
+	WORD $0xf941d404 // ldr x4, [x0, #936]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c46 // mul x6, x2, x1
+	WORD $0xf941e007 // ldr x7, [x0, #960]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT query16_end
+
+query16:
+	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf941f409 // ldr x9, [x0, #1000]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf941fc0a // ldr x10, [x0, #1016]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01015f // cmp x10, x1
+	BLT past17_end
+
+past17:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0xf941ec0b // ldr x11, [x0, #984]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
+
+offset18:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xbd4001da // ldr s26, [x14, #0]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0xbd4005db // ldr s27, [x14, #4]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4e21cf5c // fmla v28.4s, v26.4s, v1.4s
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x4e21cf7a // fmla v26.4s, v27.4s, v1.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e014f // add x15, x10, x14
+	WORD $0x910801e1 // add x1, x15, #512
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x6e3bdf9c // fmul v28.4s, v28.4s, v27.4s
+	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9db // ld1r {v27.4s}, [x14]
+	WORD $0x4e3bcf82 // fmla v2.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf43 // fmla v3.4s, v26.4s, v27.4s
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf84 // fmla v4.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf45 // fmla v5.4s, v26.4s, v27.4s
+	WORD $0x912201c1 // add x1, x14, #2176
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf86 // fmla v6.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf47 // fmla v7.4s, v26.4s, v27.4s
+	WORD $0x913301c1 // add x1, x14, #3264
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf88 // fmla v8.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf49 // fmla v9.4s, v26.4s, v27.4s
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf8a // fmla v10.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf4b // fmla v11.4s, v26.4s, v27.4s
+	WORD $0xd282a801 // movz x1, #5440
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf8c // fmla v12.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf4d // fmla v13.4s, v26.4s, v27.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf8e // fmla v14.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf4f // fmla v15.4s, v26.4s, v27.4s
+	WORD $0xd283b801 // movz x1, #7616
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf90 // fmla v16.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf51 // fmla v17.4s, v26.4s, v27.4s
+	WORD $0xd2844001 // movz x1, #8704
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf92 // fmla v18.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf53 // fmla v19.4s, v26.4s, v27.4s
+	WORD $0xd284c801 // movz x1, #9792
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf94 // fmla v20.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf55 // fmla v21.4s, v26.4s, v27.4s
+	WORD $0xd2855001 // movz x1, #10880
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf96 // fmla v22.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf57 // fmla v23.4s, v26.4s, v27.4s
+	WORD $0xd285d801 // movz x1, #11968
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf98 // fmla v24.4s, v28.4s, v27.4s
+	WORD $0x4e3bcf59 // fmla v25.4s, v26.4s, v27.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT offset18
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf941fc0a // ldr x10, [x0, #1016]
+	WORD $0xeb0a013f // cmp x9, x10
+	BLT past17
+
+past17_end:
+	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc0013a // ldr q26, [x9, #0]
+	WORD $0x3dc0053b // ldr q27, [x9, #16]
+	WORD $0x3dc2113c // ldr q28, [x9, #2112]
+	WORD $0x3dc2153d // ldr q29, [x9, #2128]
+	WORD $0x3dc4213e // ldr q30, [x9, #4224]
+	WORD $0x3d81001e // str q30, [x0, #1024]
+	WORD $0x3dc4253e // ldr q30, [x9, #4240]
+	WORD $0x3d80c41e // str q30, [x0, #784]
+	WORD $0x3dc6313e // ldr q30, [x9, #6336]
+	WORD $0x3d807c1e // str q30, [x0, #496]
+	WORD $0x3dc6353e // ldr q30, [x9, #6352]
+	WORD $0x3d80801e // str q30, [x0, #512]
+	WORD $0x3dc8413e // ldr q30, [x9, #8448]
+	WORD $0x3d80841e // str q30, [x0, #528]
+	WORD $0x3dc8453e // ldr q30, [x9, #8464]
+	WORD $0x3d80881e // str q30, [x0, #544]
+	WORD $0x3dca513e // ldr q30, [x9, #10560]
+	WORD $0x3d808c1e // str q30, [x0, #560]
+	WORD $0x3dca553e // ldr q30, [x9, #10576]
+	WORD $0x3d80901e // str q30, [x0, #576]
+	WORD $0x3dcc613e // ldr q30, [x9, #12672]
+	WORD $0x3d80941e // str q30, [x0, #592]
+	WORD $0x3dcc653e // ldr q30, [x9, #12688]
+	WORD $0x3d80981e // str q30, [x0, #608]
+	WORD $0x3dce713e // ldr q30, [x9, #14784]
+	WORD $0x3d809c1e // str q30, [x0, #624]
+	WORD $0x3dce753e // ldr q30, [x9, #14800]
+	WORD $0x3d80a01e // str q30, [x0, #640]
+	WORD $0x3dd0813e // ldr q30, [x9, #16896]
+	WORD $0x3d80a41e // str q30, [x0, #656]
+	WORD $0x3dd0853e // ldr q30, [x9, #16912]
+	WORD $0x3d80a81e // str q30, [x0, #672]
+	WORD $0x3dd2913e // ldr q30, [x9, #19008]
+	WORD $0x3d80ac1e // str q30, [x0, #688]
+	WORD $0x3dd2953e // ldr q30, [x9, #19024]
+	WORD $0x3d80b01e // str q30, [x0, #704]
+	WORD $0x3dd4a13e // ldr q30, [x9, #21120]
+	WORD $0x3d80b41e // str q30, [x0, #720]
+	WORD $0x3dd4a53e // ldr q30, [x9, #21136]
+	WORD $0x3d80b81e // str q30, [x0, #736]
+	WORD $0x3dd6b13e // ldr q30, [x9, #23232]
+	WORD $0x3d80bc1e // str q30, [x0, #752]
+	WORD $0x3dd6b53e // ldr q30, [x9, #23248]
+	WORD $0x3d80c01e // str q30, [x0, #768]
+	WORD $0x91100101 // add x1, x8, #1024
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x6e3edf5a // fmul v26.4s, v26.4s, v30.4s
+	WORD $0x3d80c81a // str q26, [x0, #800]
+	WORD $0x91101101 // add x1, x8, #1028
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e3acc5f // fmla v31.4s, v2.4s, v26.4s
+	WORD $0x3d80c81f // str q31, [x0, #800]
+	WORD $0x6e3edf62 // fmul v2.4s, v27.4s, v30.4s
+	WORD $0x4e3acc62 // fmla v2.4s, v3.4s, v26.4s
+	WORD $0x91210101 // add x1, x8, #2112
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23df9a // fmul v26.4s, v28.4s, v3.4s
+	WORD $0x91211101 // add x1, x8, #2116
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcc9a // fmla v26.4s, v4.4s, v27.4s
+	WORD $0x6e23dfa3 // fmul v3.4s, v29.4s, v3.4s
+	WORD $0x4e3bcca3 // fmla v3.4s, v5.4s, v27.4s
+	WORD $0x91320101 // add x1, x8, #3200
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x3dc10005 // ldr q5, [x0, #1024]
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	WORD $0x91321101 // add x1, x8, #3204
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bccc5 // fmla v5.4s, v6.4s, v27.4s
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	WORD $0x4e3bcce4 // fmla v4.4s, v7.4s, v27.4s
+	WORD $0xd2821801 // movz x1, #4288
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0xd2821881 // movz x1, #4292
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcd07 // fmla v7.4s, v8.4s, v27.4s
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x6e26dd06 // fmul v6.4s, v8.4s, v6.4s
+	WORD $0x4e3bcd26 // fmla v6.4s, v9.4s, v27.4s
+	WORD $0xd282a001 // movz x1, #5376
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0xd282a081 // movz x1, #5380
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcd49 // fmla v9.4s, v10.4s, v27.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x6e28dd48 // fmul v8.4s, v10.4s, v8.4s
+	WORD $0x4e3bcd68 // fmla v8.4s, v11.4s, v27.4s
+	WORD $0xd2832801 // movz x1, #6464
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xd2832881 // movz x1, #6468
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcd8b // fmla v11.4s, v12.4s, v27.4s
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x6e2add8a // fmul v10.4s, v12.4s, v10.4s
+	WORD $0x4e3bcdaa // fmla v10.4s, v13.4s, v27.4s
+	WORD $0xd283b001 // movz x1, #7552
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0xd283b081 // movz x1, #7556
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcdcd // fmla v13.4s, v14.4s, v27.4s
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4e3bcdec // fmla v12.4s, v15.4s, v27.4s
+	WORD $0xd2843801 // movz x1, #8640
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0xd2843881 // movz x1, #8644
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bce0f // fmla v15.4s, v16.4s, v27.4s
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4e3bce2e // fmla v14.4s, v17.4s, v27.4s
+	WORD $0xd284c001 // movz x1, #9728
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0xd284c081 // movz x1, #9732
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bce51 // fmla v17.4s, v18.4s, v27.4s
+	WORD $0x3dc0a812 // ldr q18, [x0, #672]
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e3bce70 // fmla v16.4s, v19.4s, v27.4s
+	WORD $0xd2854801 // movz x1, #10816
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
+	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
+	WORD $0xd2854881 // movz x1, #10820
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bce93 // fmla v19.4s, v20.4s, v27.4s
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x6e32de92 // fmul v18.4s, v20.4s, v18.4s
+	WORD $0x4e3bceb2 // fmla v18.4s, v21.4s, v27.4s
+	WORD $0xd285d001 // movz x1, #11904
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
+	WORD $0x6e34deb5 // fmul v21.4s, v21.4s, v20.4s
+	WORD $0xd285d081 // movz x1, #11908
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bced5 // fmla v21.4s, v22.4s, v27.4s
+	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x6e34ded4 // fmul v20.4s, v22.4s, v20.4s
+	WORD $0x4e3bcef4 // fmla v20.4s, v23.4s, v27.4s
+	WORD $0xd2865801 // movz x1, #12992
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x6e36def7 // fmul v23.4s, v23.4s, v22.4s
+	WORD $0xd2865881 // movz x1, #12996
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4e3bcf17 // fmla v23.4s, v24.4s, v27.4s
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x6e36df16 // fmul v22.4s, v24.4s, v22.4s
+	WORD $0x4e3bcf36 // fmla v22.4s, v25.4s, v27.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x3d800138 // str q24, [x9, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d82113a // str q26, [x9, #2112]
+	WORD $0x3d821523 // str q3, [x9, #2128]
+	WORD $0x3d842125 // str q5, [x9, #4224]
+	WORD $0x3d842524 // str q4, [x9, #4240]
+	WORD $0x3d863127 // str q7, [x9, #6336]
+	WORD $0x3d863526 // str q6, [x9, #6352]
+	WORD $0x3d884129 // str q9, [x9, #8448]
+	WORD $0x3d884528 // str q8, [x9, #8464]
+	WORD $0x3d8a512b // str q11, [x9, #10560]
+	WORD $0x3d8a552a // str q10, [x9, #10576]
+	WORD $0x3d8c612d // str q13, [x9, #12672]
+	WORD $0x3d8c652c // str q12, [x9, #12688]
+	WORD $0x3d8e712f // str q15, [x9, #14784]
+	WORD $0x3d8e752e // str q14, [x9, #14800]
+	WORD $0x3d908131 // str q17, [x9, #16896]
+	WORD $0x3d908530 // str q16, [x9, #16912]
+	WORD $0x3d929133 // str q19, [x9, #19008]
+	WORD $0x3d929532 // str q18, [x9, #19024]
+	WORD $0x3d94a135 // str q21, [x9, #21120]
+	WORD $0x3d94a534 // str q20, [x9, #21136]
+	WORD $0x3d96b137 // str q23, [x9, #23232]
+	WORD $0x3d96b536 // str q22, [x9, #23248]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941f808 // ldr x8, [x0, #1008]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT query16
+
+query16_end:
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf941f004 // ldr x4, [x0, #992]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT channel15
+
+channel15_end:
+	WORD $0xf941c002 // ldr x2, [x0, #896]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901c002 // str x2, [x0, #896]
+	WORD $0xf941b404 // ldr x4, [x0, #872]
+	WORD $0xeb04005f // cmp x2, x4
+	BLT segment3
+
+segment3_end:
+	RET
+
+// attend_kq4_0_vq8_0_sdot_8x12_channeltile2: channel: tile(2) lanes(4); column: lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
+TEXT ·attend_kq4_0_vq8_0_sdot_8x12_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf901d003 // str x3, [x0, #928]
+	WORD $0x4e040c61 // dup v1.4s, w3
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0xf941d004 // ldr x4, [x0, #928]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0x4e040c81 // dup v1.4s, w4
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xf9401804 // ldr x4, [x0, #48]
+	WORD $0xf901b004 // str x4, [x0, #864]
+	WORD $0xf9403c04 // ldr x4, [x0, #120]
+	WORD $0xf901b404 // str x4, [x0, #872]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9020805 // str x5, [x0, #1040]
+	WORD $0xf9404005 // ldr x5, [x0, #128]
+	WORD $0xf901b805 // str x5, [x0, #880]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf901ec05 // str x5, [x0, #984]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0xf9400c05 // ldr x5, [x0, #24]
+	WORD $0xf901bc05 // str x5, [x0, #888]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901c005 // str x5, [x0, #896]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf901c406 // str x6, [x0, #904]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400006 // ldr x6, [x0, #0]
+	WORD $0xf901f806 // str x6, [x0, #1008]
+	WORD $0xf9401406 // ldr x6, [x0, #40]
+	WORD $0xf9020c06 // str x6, [x0, #1048]
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
+	WORD $0x91002cc6 // add x6, x6, #11
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9021406 // str x6, [x0, #1064]
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0xf9400406 // ldr x6, [x0, #8]
+	WORD $0xf901dc06 // str x6, [x0, #952]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xf901e402 // str x2, [x0, #968]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010002 // add x2, x0, x1
+	WORD $0xf901fc02 // str x2, [x0, #1016]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf901e002 // str x2, [x0, #960]
+	WORD $0xf941d402 // ldr x2, [x0, #936]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x91001c42 // add x2, x2, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf901cc02 // str x2, [x0, #920]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901d802 // str x2, [x0, #944]
+	WORD $0xf941cc02 // ldr x2, [x0, #920]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT segment1_end
+
+segment1:
+	WORD $0xf941d802 // ldr x2, [x0, #944]
+	WORD $0xf941b403 // ldr x3, [x0, #872]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941b003 // ldr x3, [x0, #864]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf901e802 // str x2, [x0, #976]
+	WORD $0xf941d802 // ldr x2, [x0, #944]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941b803 // ldr x3, [x0, #880]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xd2800022 // movz x2, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a82b062 // csel w2, w3, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf941ec03 // ldr x3, [x0, #984]
+	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT empty2_end
+
+empty2:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf941e806 // ldr x6, [x0, #976]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0xbd0800a1 // str s1, [x5, #2048]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0xbd0804a1 // str s1, [x5, #2052]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9420807 // ldr x7, [x0, #1040]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel3_end
+
+channel3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9420807 // ldr x7, [x0, #1040]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT channel3
+
+channel3_end:
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xeb02007f // cmp x3, x2
+	BLT empty2
+
+empty2_end:
+	WORD $0xf941d802 // ldr x2, [x0, #944]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941c403 // ldr x3, [x0, #904]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xf901f403 // str x3, [x0, #1000]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf941c005 // ldr x5, [x0, #896]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf9020403 // str x3, [x0, #1032]
+	WORD $0xf941f403 // ldr x3, [x0, #1000]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x91002042 // add x2, x2, #8
+	WORD $0xf941d405 // ldr x5, [x0, #936]
+	WORD $0x910000a6 // add x6, x5, #0
+	WORD $0x6b06005f // cmp w2, w6
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x8b050062 // add x2, x3, x5
+	WORD $0x91000043 // add x3, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x93407c63 // sxtw x3, w3
+	WORD $0xd2800102 // movz x2, #8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a82b062 // csel w2, w3, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xf9021802 // str x2, [x0, #1072]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf901f002 // str x2, [x0, #992]
+	WORD $0xf9421802 // ldr x2, [x0, #1072]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT page4_end
+
+page4:
+	WORD $0xf941f002 // ldr x2, [x0, #992]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9420403 // ldr x3, [x0, #1032]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xb9800042 // ldrsw x2, [x2, #0]
+	WORD $0x9b047c42 // mul x2, x2, x4
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf941bc03 // ldr x3, [x0, #888]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf9021002 // str x2, [x0, #1056]
+	WORD $0xf941f002 // ldr x2, [x0, #992]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9420c03 // ldr x3, [x0, #1048]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf9020002 // str x2, [x0, #1024]
+	WORD $0xd2800002 // movz x2, #0
+
+key5:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9421005 // ldr x5, [x0, #1056]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf9421006 // ldr x6, [x0, #1056]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c46 // mul x6, x2, x1
+	WORD $0xf9420007 // ldr x7, [x0, #1024]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9421408 // ldr x8, [x0, #1064]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT query6_end
+
+query6:
+	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf941f809 // ldr x9, [x0, #1008]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part7_end
+
+part7:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a006b // add x11, x3, x10
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xfd410159 // ldr d25, [x10, #512]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd41055a // ldr d26, [x10, #520]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xd280000c // movz x12, #0
+
+half8:
+	WORD $0x4e040d9b // dup v27.4s, w12
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x3dc0841c // ldr q28, [x0, #528]
+	WORD $0x3dc0801d // ldr q29, [x0, #512]
+	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x91003dad // add x13, x13, #15
+	WORD $0x4e040dbb // dup v27.4s, w13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xd280000e // movz x14, #0
+
+depth9:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0xbd4001fd // ldr s29, [x15, #0]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e3b1fbd // and v29.16b, v29.16b, v27.16b
+	WORD $0xbd4005fe // ldr s30, [x15, #4]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e3b1fde // and v30.16b, v30.16b, v27.16b
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e3ccfbf // fmla v31.4s, v29.4s, v28.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
+	WORD $0x6e39dffe // fmul v30.4s, v31.4s, v25.4s
+	WORD $0x6e3adfbd // fmul v29.4s, v29.4s, v26.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfa2 // fmla v2.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc3 // fmla v3.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfa4 // fmla v4.4s, v29.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfaa // fmla v10.4s, v29.4s, v31.4s
+	WORD $0xd2852801 // movz x1, #10560
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcb // fmla v11.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0xd2873801 // movz x1, #14784
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2884001 // movz x1, #16896
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfb2 // fmla v18.4s, v29.4s, v31.4s
+	WORD $0xd2894801 // movz x1, #19008
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd3 // fmla v19.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xd28a5001 // movz x1, #21120
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd5 // fmla v21.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfb6 // fmla v22.4s, v29.4s, v31.4s
+	WORD $0xd28b5801 // movz x1, #23232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0x4e3fcfb8 // fmla v24.4s, v29.4s, v31.4s
+	WORD $0x910005ce // add x14, x14, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb0101df // cmp x14, x1
+	BLT depth9
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01019f // cmp x12, x1
+	BLT half8
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
+	BLT part7
+
+part7_end:
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dcc6 // fmul v6.4s, v6.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd08 // fmul v8.4s, v8.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddce // fmul v14.4s, v14.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de10 // fmul v16.4s, v16.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de52 // fmul v18.4s, v18.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ded6 // fmul v22.4s, v22.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
+	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800101 // str q1, [x8, #0]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d811103 // str q3, [x8, #1088]
+	WORD $0x3d811504 // str q4, [x8, #1104]
+	WORD $0x3d822105 // str q5, [x8, #2176]
+	WORD $0x3d822506 // str q6, [x8, #2192]
+	WORD $0x3d833107 // str q7, [x8, #3264]
+	WORD $0x3d833508 // str q8, [x8, #3280]
+	WORD $0x3d844109 // str q9, [x8, #4352]
+	WORD $0x3d84450a // str q10, [x8, #4368]
+	WORD $0x3d85510b // str q11, [x8, #5440]
+	WORD $0x3d85550c // str q12, [x8, #5456]
+	WORD $0x3d86610d // str q13, [x8, #6528]
+	WORD $0x3d86650e // str q14, [x8, #6544]
+	WORD $0x3d87710f // str q15, [x8, #7616]
+	WORD $0x3d877510 // str q16, [x8, #7632]
+	WORD $0x3d888111 // str q17, [x8, #8704]
+	WORD $0x3d888512 // str q18, [x8, #8720]
+	WORD $0x3d899113 // str q19, [x8, #9792]
+	WORD $0x3d899514 // str q20, [x8, #9808]
+	WORD $0x3d8aa115 // str q21, [x8, #10880]
+	WORD $0x3d8aa516 // str q22, [x8, #10896]
+	WORD $0x3d8bb117 // str q23, [x8, #11968]
+	WORD $0x3d8bb518 // str q24, [x8, #11984]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9421408 // ldr x8, [x0, #1064]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT query6
+
+query6_end:
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01005f // cmp x2, x1
+	BLT key5
+	WORD $0xf941f002 // ldr x2, [x0, #992]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901f002 // str x2, [x0, #992]
+	WORD $0xf9421803 // ldr x3, [x0, #1072]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT page4
+
+page4_end:
+	WORD $0xf941f402 // ldr x2, [x0, #1000]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0xf941d003 // ldr x3, [x0, #928]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf9421803 // ldr x3, [x0, #1072]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf941f403 // ldr x3, [x0, #1000]
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf941c805 // ldr x5, [x0, #912]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT edge10_end
+
+edge10:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9420c07 // ldr x7, [x0, #1048]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf941dc08 // ldr x8, [x0, #952]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8e3 // ld1r {v3.4s}, [x7]
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0x91000109 // add x9, x8, #0
+	WORD $0x6b07011f // cmp w8, w7
+	WORD $0x1a89b0e9 // csel w9, w7, w9, lt
+	WORD $0x93407d29 // sxtw x9, w9
+	WORD $0x91000127 // add x7, x9, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01013f // cmp w9, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a87b027 // csel w7, w1, w7, lt
+	WORD $0x93407ce7 // sxtw x7, w7
+	WORD $0xd2800028 // movz x8, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b0100ff // cmp w7, w1
+	WORD $0x1a88b0e8 // csel w8, w7, w8, lt
+	WORD $0x93407d08 // sxtw x8, w8
+	WORD $0xf9421807 // ldr x7, [x0, #1072]
+	WORD $0x9b077d07 // mul x7, x8, x7
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT key11_end
+
+key11:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00124 // ldr q4, [x9, #0]
+	WORD $0x3dc00525 // ldr q5, [x9, #16]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x4e040d46 // dup v6.4s, w10
+	WORD $0x4ea68447 // add v7.4s, v2.4s, v6.4s
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
+	WORD $0x4ea68426 // add v6.4s, v1.4s, v6.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4ea984c9 // add v9.4s, v6.4s, v9.4s
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4ea9346b // cmgt v11.4s, v3.4s, v9.4s
+	WORD $0x6e651d4b // bsl v11.16b, v10.16b, v5.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4ea8346a // cmgt v10.4s, v3.4s, v8.4s
+	WORD $0x6e691caa // bsl v10.16b, v5.16b, v9.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4ea63469 // cmgt v9.4s, v3.4s, v6.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4ea73468 // cmgt v8.4s, v3.4s, v7.4s
+	WORD $0x6e661c88 // bsl v8.16b, v4.16b, v6.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x3d800124 // str q4, [x9, #0]
+	WORD $0x3d800525 // str q5, [x9, #16]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT key11
+
+key11_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT edge10
+
+edge10_end:
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf941ec03 // ldr x3, [x0, #984]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT softmax12_end
+
+softmax12:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9420c05 // ldr x5, [x0, #1048]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9421806 // ldr x6, [x0, #1072]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk13_end
+
+chunk13:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0x3dc000c9 // ldr q9, [x6, #0]
+	WORD $0x6ea1e52a // fcmgt v10.4s, v9.4s, v1.4s
+	WORD $0x6e611d2a // bsl v10.16b, v9.16b, v1.16b
+	WORD $0x4eaa1d41 // orr v1.16b, v10.16b, v10.16b
+	WORD $0x3dc004c9 // ldr q9, [x6, #16]
+	WORD $0x6ea2e52a // fcmgt v10.4s, v9.4s, v2.4s
+	WORD $0x6e621d2a // bsl v10.16b, v9.16b, v2.16b
+	WORD $0x4eaa1d42 // orr v2.16b, v10.16b, v10.16b
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x6ea3e52a // fcmgt v10.4s, v9.4s, v3.4s
+	WORD $0x6e631d2a // bsl v10.16b, v9.16b, v3.16b
+	WORD $0x4eaa1d43 // orr v3.16b, v10.16b, v10.16b
+	WORD $0x3dc00cc9 // ldr q9, [x6, #48]
+	WORD $0x6ea4e52a // fcmgt v10.4s, v9.4s, v4.4s
+	WORD $0x6e641d2a // bsl v10.16b, v9.16b, v4.16b
+	WORD $0x4eaa1d44 // orr v4.16b, v10.16b, v10.16b
+	WORD $0x3dc010c9 // ldr q9, [x6, #64]
+	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	WORD $0x6e651d2a // bsl v10.16b, v9.16b, v5.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x3dc014c9 // ldr q9, [x6, #80]
+	WORD $0x6ea6e52a // fcmgt v10.4s, v9.4s, v6.4s
+	WORD $0x6e661d2a // bsl v10.16b, v9.16b, v6.16b
+	WORD $0x4eaa1d46 // orr v6.16b, v10.16b, v10.16b
+	WORD $0x3dc018c9 // ldr q9, [x6, #96]
+	WORD $0x6ea7e52a // fcmgt v10.4s, v9.4s, v7.4s
+	WORD $0x6e671d2a // bsl v10.16b, v9.16b, v7.16b
+	WORD $0x4eaa1d47 // orr v7.16b, v10.16b, v10.16b
+	WORD $0x3dc01cc9 // ldr q9, [x6, #112]
+	WORD $0x6ea8e52a // fcmgt v10.4s, v9.4s, v8.4s
+	WORD $0x6e681d2a // bsl v10.16b, v9.16b, v8.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9421806 // ldr x6, [x0, #1072]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk13
+
+chunk13_end:
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e291c29 // and v9.16b, v1.16b, v9.16b
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4e2a1c4a // and v10.16b, v2.16b, v10.16b
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e2b1c6b // and v11.16b, v3.16b, v11.16b
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x4e2c1c8c // and v12.16b, v4.16b, v12.16b
+	WORD $0x3dc0700d // ldr q13, [x0, #448]
+	WORD $0x4e2d1cad // and v13.16b, v5.16b, v13.16b
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x6e311c31 // eor v17.16b, v1.16b, v17.16b
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x4ea13653 // cmgt v19.4s, v18.4s, v1.4s
+	WORD $0x6e611e33 // bsl v19.16b, v17.16b, v1.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc04411 // ldr q17, [x0, #272]
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x4ea93633 // cmgt v19.4s, v17.4s, v9.4s
+	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x6e291c49 // eor v9.16b, v2.16b, v9.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x4ea23632 // cmgt v18.4s, v17.4s, v2.4s
+	WORD $0x6e621d32 // bsl v18.16b, v9.16b, v2.16b
+	WORD $0x4eb21e42 // orr v2.16b, v18.16b, v18.16b
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4eaa3532 // cmgt v18.4s, v9.4s, v10.4s
+	WORD $0x6e711c52 // bsl v18.16b, v2.16b, v17.16b
+	WORD $0x4eb21e42 // orr v2.16b, v18.16b, v18.16b
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x6e291c69 // eor v9.16b, v3.16b, v9.16b
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4ea33551 // cmgt v17.4s, v10.4s, v3.4s
+	WORD $0x6e631d31 // bsl v17.16b, v9.16b, v3.16b
+	WORD $0x4eb11e23 // orr v3.16b, v17.16b, v17.16b
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4eab3531 // cmgt v17.4s, v9.4s, v11.4s
+	WORD $0x6e6a1c71 // bsl v17.16b, v3.16b, v10.16b
+	WORD $0x4eb11e23 // orr v3.16b, v17.16b, v17.16b
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x6e291c89 // eor v9.16b, v4.16b, v9.16b
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4ea4354b // cmgt v11.4s, v10.4s, v4.4s
+	WORD $0x6e641d2b // bsl v11.16b, v9.16b, v4.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4eac352b // cmgt v11.4s, v9.4s, v12.4s
+	WORD $0x6e6a1c8b // bsl v11.16b, v4.16b, v10.16b
+	WORD $0x4eab1d64 // orr v4.16b, v11.16b, v11.16b
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x6e291ca9 // eor v9.16b, v5.16b, v9.16b
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4ea5354b // cmgt v11.4s, v10.4s, v5.4s
+	WORD $0x6e651d2b // bsl v11.16b, v9.16b, v5.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4ead352b // cmgt v11.4s, v9.4s, v13.4s
+	WORD $0x6e6a1cab // bsl v11.16b, v5.16b, v10.16b
+	WORD $0x4eab1d65 // orr v5.16b, v11.16b, v11.16b
+	WORD $0x4ea56421 // smax v1.4s, v1.4s, v5.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x6e251cc5 // eor v5.16b, v6.16b, v5.16b
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4ea6352a // cmgt v10.4s, v9.4s, v6.4s
+	WORD $0x6e661caa // bsl v10.16b, v5.16b, v6.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4eae34ca // cmgt v10.4s, v6.4s, v14.4s
+	WORD $0x6e691caa // bsl v10.16b, v5.16b, v9.16b
+	WORD $0x4eaa1d45 // orr v5.16b, v10.16b, v10.16b
+	WORD $0x4ea56442 // smax v2.4s, v2.4s, v5.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x6e251ce5 // eor v5.16b, v7.16b, v5.16b
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4ea734c9 // cmgt v9.4s, v6.4s, v7.4s
+	WORD $0x6e671ca9 // bsl v9.16b, v5.16b, v7.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4eaf34c9 // cmgt v9.4s, v6.4s, v15.4s
+	WORD $0x6e671ca9 // bsl v9.16b, v5.16b, v7.16b
+	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
+	WORD $0x4ea56463 // smax v3.4s, v3.4s, v5.4s
+	WORD $0x4ea36421 // smax v1.4s, v1.4s, v3.4s
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x6e231d03 // eor v3.16b, v8.16b, v3.16b
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x4ea834a6 // cmgt v6.4s, v5.4s, v8.4s
+	WORD $0x6e681c66 // bsl v6.16b, v3.16b, v8.16b
+	WORD $0x4ea61cc3 // orr v3.16b, v6.16b, v6.16b
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4eb034a7 // cmgt v7.4s, v5.4s, v16.4s
+	WORD $0x6e661c67 // bsl v7.16b, v3.16b, v6.16b
+	WORD $0x4ea71ce3 // orr v3.16b, v7.16b, v7.16b
+	WORD $0x4ea36483 // smax v3.4s, v4.4s, v3.4s
+	WORD $0x4ea36442 // smax v2.4s, v2.4s, v3.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x6e014022 // ext v2.16b, v1.16b, v1.16b, #8
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x6e221c22 // eor v2.16b, v1.16b, v2.16b
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4ea13464 // cmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e611c44 // bsl v4.16b, v2.16b, v1.16b
+	WORD $0x4ea41c81 // orr v1.16b, v4.16b, v4.16b
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9421806 // ldr x6, [x0, #1072]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk14_end
+
+chunk14:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	WORD $0x3dc004c3 // ldr q3, [x6, #16]
+	WORD $0x3dc008c4 // ldr q4, [x6, #32]
+	WORD $0x3dc00cc5 // ldr q5, [x6, #48]
+	WORD $0x3dc010c6 // ldr q6, [x6, #64]
+	WORD $0x3dc014c7 // ldr q7, [x6, #80]
+	WORD $0x3dc018c8 // ldr q8, [x6, #96]
+	WORD $0x3dc01cc9 // ldr q9, [x6, #112]
+	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1d484 // fsub v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1d4a5 // fsub v5.4s, v5.4s, v1.4s
+	WORD $0x4ea1d4c6 // fsub v6.4s, v6.4s, v1.4s
+	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
+	WORD $0x4ea1d508 // fsub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad44a // fadd v10.4s, v2.4s, v10.4s
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad46a // fadd v10.4s, v3.4s, v10.4s
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad48a // fadd v10.4s, v4.4s, v10.4s
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad4aa // fadd v10.4s, v5.4s, v10.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e2bd4cb // fadd v11.4s, v6.4s, v11.4s
+	WORD $0x3dc06c0c // ldr q12, [x0, #432]
+	WORD $0x4e2cd4ec // fadd v12.4s, v7.4s, v12.4s
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x4e2dd50d // fadd v13.4s, v8.4s, v13.4s
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x4e2ed52e // fadd v14.4s, v9.4s, v14.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0ac10 // ldr q16, [x0, #688]
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x4eb2d552 // fsub v18.4s, v10.4s, v18.4s
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x4eb3d573 // fsub v19.4s, v11.4s, v19.4s
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x4eb4d594 // fsub v20.4s, v12.4s, v20.4s
+	WORD $0x3dc06c15 // ldr q21, [x0, #432]
+	WORD $0x4eb5d5b5 // fsub v21.4s, v13.4s, v21.4s
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb6d5d6 // fsub v22.4s, v14.4s, v22.4s
+	WORD $0x4eafd44f // fsub v15.4s, v2.4s, v15.4s
+	WORD $0x4eb0d470 // fsub v16.4s, v3.4s, v16.4s
+	WORD $0x4eb1d491 // fsub v17.4s, v4.4s, v17.4s
+	WORD $0x4eb2d4b2 // fsub v18.4s, v5.4s, v18.4s
+	WORD $0x4eb3d4d3 // fsub v19.4s, v6.4s, v19.4s
+	WORD $0x4eb4d4f4 // fsub v20.4s, v7.4s, v20.4s
+	WORD $0x4eb5d515 // fsub v21.4s, v8.4s, v21.4s
+	WORD $0x4eb6d536 // fsub v22.4s, v9.4s, v22.4s
+	WORD $0x3dc05017 // ldr q23, [x0, #320]
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x3dc04c19 // ldr q25, [x0, #304]
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc04c1a // ldr q26, [x0, #304]
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	WORD $0x3dc0501b // ldr q27, [x0, #320]
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x3dc04c1d // ldr q29, [x0, #304]
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	WORD $0x3dc0501d // ldr q29, [x0, #320]
+	WORD $0x3dc04c1e // ldr q30, [x0, #304]
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x3dc0501e // ldr q30, [x0, #320]
+	WORD $0x3dc04c1f // ldr q31, [x0, #304]
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	WORD $0x3dc0541f // ldr q31, [x0, #336]
+	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
+	WORD $0x3dc05417 // ldr q23, [x0, #336]
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	WORD $0x3dc0541b // ldr q27, [x0, #336]
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x3dc0541d // ldr q29, [x0, #336]
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0581e // ldr q30, [x0, #352]
+	WORD $0x4e2fcffe // fmla v30.4s, v31.4s, v15.4s
+	WORD $0x3dc0581f // ldr q31, [x0, #352]
+	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
+	WORD $0x3dc05817 // ldr q23, [x0, #352]
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x3dc0581b // ldr q27, [x0, #352]
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x3dc05c1d // ldr q29, [x0, #368]
+	WORD $0x4e2fcfdd // fmla v29.4s, v30.4s, v15.4s
+	WORD $0x3dc0841e // ldr q30, [x0, #528]
+	WORD $0x4e2fcfbe // fmla v30.4s, v29.4s, v15.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e30cfef // fmla v15.4s, v31.4s, v16.4s
+	WORD $0x3dc0841d // ldr q29, [x0, #528]
+	WORD $0x4e30cdfd // fmla v29.4s, v15.4s, v16.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e31ceef // fmla v15.4s, v23.4s, v17.4s
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x4e31cdf0 // fmla v16.4s, v15.4s, v17.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e32cf0f // fmla v15.4s, v24.4s, v18.4s
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e33cf2f // fmla v15.4s, v25.4s, v19.4s
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x4e33cdf2 // fmla v18.4s, v15.4s, v19.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e34cf4f // fmla v15.4s, v26.4s, v20.4s
+	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x4e34cdf3 // fmla v19.4s, v15.4s, v20.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e35cf6f // fmla v15.4s, v27.4s, v21.4s
+	WORD $0x3dc08414 // ldr q20, [x0, #528]
+	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e36cf8f // fmla v15.4s, v28.4s, v22.4s
+	WORD $0x3dc08415 // ldr q21, [x0, #528]
+	WORD $0x4e36cdf5 // fmla v21.4s, v15.4s, v22.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
+	WORD $0x4f3756d6 // shl v22.4s, v22.4s, #23
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4f37556b // shl v11.4s, v11.4s, #23
+	WORD $0x4f37558c // shl v12.4s, v12.4s, #23
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
+	WORD $0x6ea2e71a // fcmgt v26.4s, v24.4s, v2.4s
+	WORD $0x6e6f1f3a // bsl v26.16b, v25.16b, v15.16b
+	WORD $0x4eba1f42 // orr v2.16b, v26.16b, v26.16b
+	WORD $0x6e22dfc2 // fmul v2.4s, v30.4s, v2.4s
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x6ea3e5f9 // fcmgt v25.4s, v15.4s, v3.4s
+	WORD $0x6e761f19 // bsl v25.16b, v24.16b, v22.16b
+	WORD $0x4eb91f23 // orr v3.16b, v25.16b, v25.16b
+	WORD $0x6e23dfa3 // fmul v3.4s, v29.4s, v3.4s
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x6ea4e5f8 // fcmgt v24.4s, v15.4s, v4.4s
+	WORD $0x6e771ed8 // bsl v24.16b, v22.16b, v23.16b
+	WORD $0x4eb81f04 // orr v4.16b, v24.16b, v24.16b
+	WORD $0x6e24de04 // fmul v4.4s, v16.4s, v4.4s
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x6ea5e5f6 // fcmgt v22.4s, v15.4s, v5.4s
+	WORD $0x6e6a1e16 // bsl v22.16b, v16.16b, v10.16b
+	WORD $0x4eb61ec5 // orr v5.16b, v22.16b, v22.16b
+	WORD $0x6e25de25 // fmul v5.4s, v17.4s, v5.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x6ea6e550 // fcmgt v16.4s, v10.4s, v6.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e06 // orr v6.16b, v16.16b, v16.16b
+	WORD $0x6e26de46 // fmul v6.4s, v18.4s, v6.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x6ea7e54f // fcmgt v15.4s, v10.4s, v7.4s
+	WORD $0x6e6c1d6f // bsl v15.16b, v11.16b, v12.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x6e27de67 // fmul v7.4s, v19.4s, v7.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x6ea8e54c // fcmgt v12.4s, v10.4s, v8.4s
+	WORD $0x6e6d1d6c // bsl v12.16b, v11.16b, v13.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x6e28de88 // fmul v8.4s, v20.4s, v8.4s
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x6ea9e54c // fcmgt v12.4s, v10.4s, v9.4s
+	WORD $0x6e6e1d6c // bsl v12.16b, v11.16b, v14.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0x6e29dea9 // fmul v9.4s, v21.4s, v9.4s
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x3d8004c3 // str q3, [x6, #16]
+	WORD $0x3d8008c4 // str q4, [x6, #32]
+	WORD $0x3d800cc5 // str q5, [x6, #48]
+	WORD $0x3d8010c6 // str q6, [x6, #64]
+	WORD $0x3d8014c7 // str q7, [x6, #80]
+	WORD $0x3d8018c8 // str q8, [x6, #96]
+	WORD $0x3d801cc9 // str q9, [x6, #112]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9421806 // ldr x6, [x0, #1072]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk14
+
+chunk14_end:
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4ea00843 // rev64 v3.4s, v2.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf941e806 // ldr x6, [x0, #976]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x912000a1 // add x1, x5, #2048
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
+	WORD $0x6e611c64 // bsl v4.16b, v3.16b, v1.16b
+	WORD $0x4ea41c85 // orr v5.16b, v4.16b, v4.16b
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4ea6d486 // fsub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea6d466 // fsub v6.4s, v3.4s, v6.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x6ea3e4c9 // fcmgt v9.4s, v6.4s, v3.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d23 // orr v3.16b, v9.16b, v9.16b
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4e24d424 // fadd v4.4s, v1.4s, v4.4s
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4ea6d486 // fsub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea6d426 // fsub v6.4s, v1.4s, v6.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4f375484 // shl v4.4s, v4.4s, #23
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x6ea1e4c9 // fcmgt v9.4s, v6.4s, v1.4s
+	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
+	WORD $0x4ea91d21 // orr v1.16b, v9.16b, v9.16b
+	WORD $0x6e21dce1 // fmul v1.4s, v7.4s, v1.4s
+	WORD $0xbd0800a5 // str s5, [x5, #2048]
+	WORD $0x912010a1 // add x1, x5, #2052
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4e21cc44 // fmla v4.4s, v2.4s, v1.4s
+	WORD $0xbd0804a4 // str s4, [x5, #2052]
+	WORD $0xbd040063 // str s3, [x3, #1024]
+	WORD $0xbd040461 // str s1, [x3, #1028]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf941ec03 // ldr x3, [x0, #984]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT softmax12
+
+softmax12_end:
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9421803 // ldr x3, [x0, #1072]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT run15_end
+
+run15:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0xf9420c05 // ldr x5, [x0, #1048]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf9420406 // ldr x6, [x0, #1032]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf941e406 // ldr x6, [x0, #968]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc100a1 // ldr q1, [x5, #1024]
+	WORD $0x3dc104a2 // ldr q2, [x5, #1040]
+	WORD $0x3dc108a3 // ldr q3, [x5, #1056]
+	WORD $0x3dc10ca4 // ldr q4, [x5, #1072]
+	WORD $0x3dc110a5 // ldr q5, [x5, #1088]
+	WORD $0x3dc114a6 // ldr q6, [x5, #1104]
+	WORD $0x3dc118a7 // ldr q7, [x5, #1120]
+	WORD $0x3dc11ca8 // ldr q8, [x5, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017c46 // mul x6, x2, x1
+	WORD $0xf941fc07 // ldr x7, [x0, #1016]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941ec08 // ldr x8, [x0, #984]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT rounding16_end
+
+rounding16:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080068 // add x8, x3, x8
+	WORD $0x3dc00109 // ldr q9, [x8, #0]
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc0050a // ldr q10, [x8, #16]
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x3dc0090b // ldr q11, [x8, #32]
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x3dc00d0c // ldr q12, [x8, #48]
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x3dc0110d // ldr q13, [x8, #64]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0150e // ldr q14, [x8, #80]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0190f // ldr q15, [x8, #96]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc01d10 // ldr q16, [x8, #112]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311d29 // and v9.16b, v9.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311d4a // and v10.16b, v10.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311d6b // and v11.16b, v11.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311d8c // and v12.16b, v12.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311dad // and v13.16b, v13.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311dce // and v14.16b, v14.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311def // and v15.16b, v15.16b, v17.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x4e311e10 // and v16.16b, v16.16b, v17.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4eb16529 // smax v9.4s, v9.4s, v17.4s
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4eb1654a // smax v10.4s, v10.4s, v17.4s
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4eb1656b // smax v11.4s, v11.4s, v17.4s
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4eb1658c // smax v12.4s, v12.4s, v17.4s
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ead6529 // smax v9.4s, v9.4s, v13.4s
+	WORD $0x3dc0480d // ldr q13, [x0, #288]
+	WORD $0x4ead65cd // smax v13.4s, v14.4s, v13.4s
+	WORD $0x4ead654a // smax v10.4s, v10.4s, v13.4s
+	WORD $0x3dc0480d // ldr q13, [x0, #288]
+	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
+	WORD $0x4ead656b // smax v11.4s, v11.4s, v13.4s
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x4eab660b // smax v11.4s, v16.4s, v11.4s
+	WORD $0x4eab658b // smax v11.4s, v12.4s, v11.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x4ea0092a // rev64 v10.4s, v9.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
+	WORD $0x6e29fd4a // fdiv v10.4s, v10.4s, v9.4s
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0xbd002129 // str s9, [x9, #32]
+	WORD $0xd280000a // movz x10, #0
+
+column17:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010c // add x12, x8, x11
+	WORD $0x3dc00189 // ldr q9, [x12, #0]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3dc1016b // ldr q11, [x11, #1024]
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x4e2acd2b // fmla v11.4s, v9.4s, v10.4s
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x6ea9e56c // fcmgt v12.4s, v11.4s, v9.4s
+	WORD $0x6e691d6c // bsl v12.16b, v11.16b, v9.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x0e61292b // xtn v11.4h, v9.4s
+	WORD $0x0e21296b // xtn v11.8b, v11.8h
+	WORD $0xbd00016b // str s11, [x11, #0]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01015f // cmp x10, x1
+	BLT column17
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf941ec08 // ldr x8, [x0, #984]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT rounding16
+
+rounding16_end:
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf9421803 // ldr x3, [x0, #1072]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT run15
+
+run15_end:
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9420803 // ldr x3, [x0, #1040]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT channel18_end
+
+channel18:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12443 // lsr x3, x2, x1
+	WORD $0xf941e005 // ldr x5, [x0, #960]
+	WORD $0x9b057c63 // mul x3, x3, x5
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf941e405 // ldr x5, [x0, #968]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010045 // and x5, x2, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf941e806 // ldr x6, [x0, #976]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9421407 // ldr x7, [x0, #1064]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query19_end
+
+query19:
+	WORD $0xd2803c01 // movz x1, #480
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf941fc08 // ldr x8, [x0, #1016]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80d405 // str q5, [x0, #848]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80d005 // str q5, [x0, #832]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80cc05 // str q5, [x0, #816]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c805 // str q5, [x0, #800]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c405 // str q5, [x0, #784]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b805 // str q5, [x0, #736]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b005 // str q5, [x0, #704]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a805 // str q5, [x0, #672]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809405 // str q5, [x0, #592]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809005 // str q5, [x0, #576]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9421809 // ldr x9, [x0, #1072]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT past20_end
+
+past20:
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf942040b // ldr x11, [x0, #1032]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a006a // add x10, x3, x10
+	WORD $0x3dc00146 // ldr q6, [x10, #0]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e8694a7 // sdot v7.4s, v5.16b, v6.16b
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e8894a9 // sdot v9.4s, v5.16b, v8.16b
+	WORD $0x9100a121 // add x1, x9, #40
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e8694aa // sdot v10.4s, v5.16b, v6.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e8894ab // sdot v11.4s, v5.16b, v8.16b
+	WORD $0x91014121 // add x1, x9, #80
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e8694ac // sdot v12.4s, v5.16b, v6.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e8894ad // sdot v13.4s, v5.16b, v8.16b
+	WORD $0x9101e121 // add x1, x9, #120
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e8694ae // sdot v14.4s, v5.16b, v6.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e8894af // sdot v15.4s, v5.16b, v8.16b
+	WORD $0x91028121 // add x1, x9, #160
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e8694b0 // sdot v16.4s, v5.16b, v6.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8894b1 // sdot v17.4s, v5.16b, v8.16b
+	WORD $0x91032121 // add x1, x9, #200
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8694b2 // sdot v18.4s, v5.16b, v6.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8894b3 // sdot v19.4s, v5.16b, v8.16b
+	WORD $0x9103c121 // add x1, x9, #240
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e8694b4 // sdot v20.4s, v5.16b, v6.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8894b5 // sdot v21.4s, v5.16b, v8.16b
+	WORD $0x91046121 // add x1, x9, #280
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8694b6 // sdot v22.4s, v5.16b, v6.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8894b7 // sdot v23.4s, v5.16b, v8.16b
+	WORD $0x91050121 // add x1, x9, #320
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e8694b8 // sdot v24.4s, v5.16b, v6.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e8894b9 // sdot v25.4s, v5.16b, v8.16b
+	WORD $0x9105a121 // add x1, x9, #360
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e8694ba // sdot v26.4s, v5.16b, v6.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8894bb // sdot v27.4s, v5.16b, v8.16b
+	WORD $0x91064121 // add x1, x9, #400
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e8694bc // sdot v28.4s, v5.16b, v6.16b
+	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0x4e8894bd // sdot v29.4s, v5.16b, v8.16b
+	WORD $0x9106e121 // add x1, x9, #440
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6f00e41e // movi v30.2d, #0
+	WORD $0x4e8694be // sdot v30.4s, v5.16b, v6.16b
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x4e8894a6 // sdot v6.4s, v5.16b, v8.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc02148 // ldr q8, [x10, #128]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0255f // ldr q31, [x10, #144]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x9100b121 // add x1, x9, #44
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x91015121 // add x1, x9, #84
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x9101f121 // add x1, x9, #124
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x91029121 // add x1, x9, #164
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91033121 // add x1, x9, #204
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x9103d121 // add x1, x9, #244
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x91047121 // add x1, x9, #284
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91051121 // add x1, x9, #324
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x9105b121 // add x1, x9, #364
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x91065121 // add x1, x9, #404
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x9106f121 // add x1, x9, #444
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc04148 // ldr q8, [x10, #256]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0455f // ldr q31, [x10, #272]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x9100c121 // add x1, x9, #48
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x91016121 // add x1, x9, #88
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91020121 // add x1, x9, #128
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102a121 // add x1, x9, #168
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91034121 // add x1, x9, #208
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x9103e121 // add x1, x9, #248
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x91048121 // add x1, x9, #288
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91052121 // add x1, x9, #328
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x9105c121 // add x1, x9, #368
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x91066121 // add x1, x9, #408
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91070121 // add x1, x9, #448
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc06148 // ldr q8, [x10, #384]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0655f // ldr q31, [x10, #400]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x9100d121 // add x1, x9, #52
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x91017121 // add x1, x9, #92
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91021121 // add x1, x9, #132
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102b121 // add x1, x9, #172
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91035121 // add x1, x9, #212
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x9103f121 // add x1, x9, #252
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x91049121 // add x1, x9, #292
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91053121 // add x1, x9, #332
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x9105d121 // add x1, x9, #372
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x91067121 // add x1, x9, #412
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91071121 // add x1, x9, #452
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91004121 // add x1, x9, #16
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc08148 // ldr q8, [x10, #512]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0855f // ldr q31, [x10, #528]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x9100e121 // add x1, x9, #56
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x91018121 // add x1, x9, #96
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91022121 // add x1, x9, #136
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102c121 // add x1, x9, #176
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91036121 // add x1, x9, #216
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x91040121 // add x1, x9, #256
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x9104a121 // add x1, x9, #296
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91054121 // add x1, x9, #336
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x9105e121 // add x1, x9, #376
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x91068121 // add x1, x9, #416
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91072121 // add x1, x9, #456
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91005121 // add x1, x9, #20
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0a148 // ldr q8, [x10, #640]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0a55f // ldr q31, [x10, #656]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x9100f121 // add x1, x9, #60
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x91019121 // add x1, x9, #100
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91023121 // add x1, x9, #140
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102d121 // add x1, x9, #180
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91037121 // add x1, x9, #220
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x91041121 // add x1, x9, #260
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x9104b121 // add x1, x9, #300
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91055121 // add x1, x9, #340
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x9105f121 // add x1, x9, #380
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x91069121 // add x1, x9, #420
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91073121 // add x1, x9, #460
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91006121 // add x1, x9, #24
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0c148 // ldr q8, [x10, #768]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0c55f // ldr q31, [x10, #784]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x91010121 // add x1, x9, #64
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x9101a121 // add x1, x9, #104
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91024121 // add x1, x9, #144
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102e121 // add x1, x9, #184
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91038121 // add x1, x9, #224
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x91042121 // add x1, x9, #264
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x9104c121 // add x1, x9, #304
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91056121 // add x1, x9, #344
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x91060121 // add x1, x9, #384
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x9106a121 // add x1, x9, #424
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91074121 // add x1, x9, #464
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x91007121 // add x1, x9, #28
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc0e148 // ldr q8, [x10, #896]
+	WORD $0x4e8894a7 // sdot v7.4s, v5.16b, v8.16b
+	WORD $0x3dc0e55f // ldr q31, [x10, #912]
+	WORD $0x4e9f94a9 // sdot v9.4s, v5.16b, v31.16b
+	WORD $0x91011121 // add x1, x9, #68
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894aa // sdot v10.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ab // sdot v11.4s, v5.16b, v31.16b
+	WORD $0x9101b121 // add x1, x9, #108
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ac // sdot v12.4s, v5.16b, v8.16b
+	WORD $0x4e9f94ad // sdot v13.4s, v5.16b, v31.16b
+	WORD $0x91025121 // add x1, x9, #148
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ae // sdot v14.4s, v5.16b, v8.16b
+	WORD $0x4e9f94af // sdot v15.4s, v5.16b, v31.16b
+	WORD $0x9102f121 // add x1, x9, #188
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b0 // sdot v16.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b1 // sdot v17.4s, v5.16b, v31.16b
+	WORD $0x91039121 // add x1, x9, #228
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b2 // sdot v18.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b3 // sdot v19.4s, v5.16b, v31.16b
+	WORD $0x91043121 // add x1, x9, #268
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b4 // sdot v20.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b5 // sdot v21.4s, v5.16b, v31.16b
+	WORD $0x9104d121 // add x1, x9, #308
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b6 // sdot v22.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b7 // sdot v23.4s, v5.16b, v31.16b
+	WORD $0x91057121 // add x1, x9, #348
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894b8 // sdot v24.4s, v5.16b, v8.16b
+	WORD $0x4e9f94b9 // sdot v25.4s, v5.16b, v31.16b
+	WORD $0x91061121 // add x1, x9, #388
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894ba // sdot v26.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bb // sdot v27.4s, v5.16b, v31.16b
+	WORD $0x9106b121 // add x1, x9, #428
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894bc // sdot v28.4s, v5.16b, v8.16b
+	WORD $0x4e9f94bd // sdot v29.4s, v5.16b, v31.16b
+	WORD $0x91075121 // add x1, x9, #468
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e8894be // sdot v30.4s, v5.16b, v8.16b
+	WORD $0x4e9f94a6 // sdot v6.4s, v5.16b, v31.16b
+	WORD $0x4e21d8e5 // scvtf v5.4s, v7.4s
+	WORD $0x91008121 // add x1, x9, #32
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e27cca1 // fmla v1.4s, v5.4s, v7.4s
+	WORD $0x4e21d925 // scvtf v5.4s, v9.4s
+	WORD $0x4e27cca2 // fmla v2.4s, v5.4s, v7.4s
+	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
+	WORD $0x91012121 // add x1, x9, #72
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
+	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
+	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
+	WORD $0x9101c121 // add x1, x9, #112
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80d408 // str q8, [x0, #848]
+	WORD $0x4e21d9a5 // scvtf v5.4s, v13.4s
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80d008 // str q8, [x0, #832]
+	WORD $0x4e21d9c5 // scvtf v5.4s, v14.4s
+	WORD $0x91026121 // add x1, x9, #152
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80cc08 // str q8, [x0, #816]
+	WORD $0x4e21d9e5 // scvtf v5.4s, v15.4s
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80c808 // str q8, [x0, #800]
+	WORD $0x4e21da05 // scvtf v5.4s, v16.4s
+	WORD $0x91030121 // add x1, x9, #192
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80c408 // str q8, [x0, #784]
+	WORD $0x4e21da25 // scvtf v5.4s, v17.4s
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
+	WORD $0x9103a121 // add x1, x9, #232
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80bc08 // str q8, [x0, #752]
+	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80b808 // str q8, [x0, #736]
+	WORD $0x4e21da85 // scvtf v5.4s, v20.4s
+	WORD $0x91044121 // add x1, x9, #272
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80b408 // str q8, [x0, #720]
+	WORD $0x4e21daa5 // scvtf v5.4s, v21.4s
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x4e21dac5 // scvtf v5.4s, v22.4s
+	WORD $0x9104e121 // add x1, x9, #312
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x4e21dae5 // scvtf v5.4s, v23.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x4e21db05 // scvtf v5.4s, v24.4s
+	WORD $0x91058121 // add x1, x9, #352
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x4e21db25 // scvtf v5.4s, v25.4s
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x4e21db45 // scvtf v5.4s, v26.4s
+	WORD $0x91062121 // add x1, x9, #392
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x4e21db65 // scvtf v5.4s, v27.4s
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d809808 // str q8, [x0, #608]
+	WORD $0x4e21db85 // scvtf v5.4s, v28.4s
+	WORD $0x9106c121 // add x1, x9, #432
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d809408 // str q8, [x0, #592]
+	WORD $0x4e21dba5 // scvtf v5.4s, v29.4s
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x4e21dbc5 // scvtf v5.4s, v30.4s
+	WORD $0x91076121 // add x1, x9, #472
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x4e27cca8 // fmla v8.4s, v5.4s, v7.4s
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x4e21d8c5 // scvtf v5.4s, v6.4s
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d808806 // str q6, [x0, #544]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9421809 // ldr x9, [x0, #1072]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT past20
+
+past20_end:
+	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc000e5 // ldr q5, [x7, #0]
+	WORD $0x3dc004e6 // ldr q6, [x7, #16]
+	WORD $0x3dc210e7 // ldr q7, [x7, #2112]
+	WORD $0x3dc214e8 // ldr q8, [x7, #2128]
+	WORD $0x3dc420e9 // ldr q9, [x7, #4224]
+	WORD $0x3dc424ea // ldr q10, [x7, #4240]
+	WORD $0x3dc630eb // ldr q11, [x7, #6336]
+	WORD $0x3dc634ec // ldr q12, [x7, #6352]
+	WORD $0x3dc840ed // ldr q13, [x7, #8448]
+	WORD $0x3dc844ee // ldr q14, [x7, #8464]
+	WORD $0x3dca50ef // ldr q15, [x7, #10560]
+	WORD $0x3dca54f0 // ldr q16, [x7, #10576]
+	WORD $0x3dcc60f1 // ldr q17, [x7, #12672]
+	WORD $0x3dcc64f2 // ldr q18, [x7, #12688]
+	WORD $0x3dce70f3 // ldr q19, [x7, #14784]
+	WORD $0x3dce74f4 // ldr q20, [x7, #14800]
+	WORD $0x3dd080f5 // ldr q21, [x7, #16896]
+	WORD $0x3dd084f6 // ldr q22, [x7, #16912]
+	WORD $0x3dd290f7 // ldr q23, [x7, #19008]
+	WORD $0x3dd294f8 // ldr q24, [x7, #19024]
+	WORD $0x3dd4a0f9 // ldr q25, [x7, #21120]
+	WORD $0x3dd4a4fa // ldr q26, [x7, #21136]
+	WORD $0x3dd6b0fb // ldr q27, [x7, #23232]
+	WORD $0x3dd6b4fc // ldr q28, [x7, #23248]
+	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0xf9420c09 // ldr x9, [x0, #1048]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x91100101 // add x1, x8, #1024
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x6e3ddca5 // fmul v5.4s, v5.4s, v29.4s
+	WORD $0x91101101 // add x1, x8, #1028
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecc25 // fmla v5.4s, v1.4s, v30.4s
+	WORD $0x6e3ddcc1 // fmul v1.4s, v6.4s, v29.4s
+	WORD $0x4e3ecc41 // fmla v1.4s, v2.4s, v30.4s
+	WORD $0x91210101 // add x1, x8, #2112
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x91211101 // add x1, x8, #2116
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
+	WORD $0x6e22dd02 // fmul v2.4s, v8.4s, v2.4s
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	WORD $0x91320101 // add x1, x8, #3200
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x6e23dd24 // fmul v4.4s, v9.4s, v3.4s
+	WORD $0x91321101 // add x1, x8, #3204
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
+	WORD $0x6e23dd43 // fmul v3.4s, v10.4s, v3.4s
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x4e27cd03 // fmla v3.4s, v8.4s, v7.4s
+	WORD $0xd2821801 // movz x1, #4288
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6e27dd68 // fmul v8.4s, v11.4s, v7.4s
+	WORD $0xd2821881 // movz x1, #4292
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x4e29cd48 // fmla v8.4s, v10.4s, v9.4s
+	WORD $0x6e27dd87 // fmul v7.4s, v12.4s, v7.4s
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x4e29cd47 // fmla v7.4s, v10.4s, v9.4s
+	WORD $0xd282a001 // movz x1, #5376
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29ddaa // fmul v10.4s, v13.4s, v9.4s
+	WORD $0xd282a081 // movz x1, #5380
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x3dc0c40c // ldr q12, [x0, #784]
+	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
+	WORD $0x6e29ddc9 // fmul v9.4s, v14.4s, v9.4s
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
+	WORD $0xd2832801 // movz x1, #6464
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x6e2bddec // fmul v12.4s, v15.4s, v11.4s
+	WORD $0xd2832881 // movz x1, #6468
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x4e2dcdcc // fmla v12.4s, v14.4s, v13.4s
+	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x4e2dcdcb // fmla v11.4s, v14.4s, v13.4s
+	WORD $0xd283b001 // movz x1, #7552
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2dde2e // fmul v14.4s, v17.4s, v13.4s
+	WORD $0xd283b081 // movz x1, #7556
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	WORD $0x6e2dde4d // fmul v13.4s, v18.4s, v13.4s
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x4e2fce0d // fmla v13.4s, v16.4s, v15.4s
+	WORD $0xd2843801 // movz x1, #8640
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6e2fde70 // fmul v16.4s, v19.4s, v15.4s
+	WORD $0xd2843881 // movz x1, #8644
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
+	WORD $0x4e31ce50 // fmla v16.4s, v18.4s, v17.4s
+	WORD $0x6e2fde8f // fmul v15.4s, v20.4s, v15.4s
+	WORD $0x3dc0a812 // ldr q18, [x0, #672]
+	WORD $0x4e31ce4f // fmla v15.4s, v18.4s, v17.4s
+	WORD $0xd284c001 // movz x1, #9728
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31deb2 // fmul v18.4s, v21.4s, v17.4s
+	WORD $0xd284c081 // movz x1, #9732
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x3dc0a414 // ldr q20, [x0, #656]
+	WORD $0x4e33ce92 // fmla v18.4s, v20.4s, v19.4s
+	WORD $0x6e31ded1 // fmul v17.4s, v22.4s, v17.4s
+	WORD $0x3dc0a014 // ldr q20, [x0, #640]
+	WORD $0x4e33ce91 // fmla v17.4s, v20.4s, v19.4s
+	WORD $0xd2854801 // movz x1, #10816
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x6e33def4 // fmul v20.4s, v23.4s, v19.4s
+	WORD $0xd2854881 // movz x1, #10820
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc09c16 // ldr q22, [x0, #624]
+	WORD $0x4e35ced4 // fmla v20.4s, v22.4s, v21.4s
+	WORD $0x6e33df13 // fmul v19.4s, v24.4s, v19.4s
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4e35ced3 // fmla v19.4s, v22.4s, v21.4s
+	WORD $0xd285d001 // movz x1, #11904
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x6e35df36 // fmul v22.4s, v25.4s, v21.4s
+	WORD $0xd285d081 // movz x1, #11908
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x3dc09418 // ldr q24, [x0, #592]
+	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
+	WORD $0x6e35df55 // fmul v21.4s, v26.4s, v21.4s
+	WORD $0x3dc09018 // ldr q24, [x0, #576]
+	WORD $0x4e37cf15 // fmla v21.4s, v24.4s, v23.4s
+	WORD $0xd2865801 // movz x1, #12992
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x6e37df78 // fmul v24.4s, v27.4s, v23.4s
+	WORD $0xd2865881 // movz x1, #12996
+	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc08c1a // ldr q26, [x0, #560]
+	WORD $0x4e39cf58 // fmla v24.4s, v26.4s, v25.4s
+	WORD $0x6e37df97 // fmul v23.4s, v28.4s, v23.4s
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4e39cf57 // fmla v23.4s, v26.4s, v25.4s
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x3d8210e6 // str q6, [x7, #2112]
+	WORD $0x3d8214e2 // str q2, [x7, #2128]
+	WORD $0x3d8420e4 // str q4, [x7, #4224]
+	WORD $0x3d8424e3 // str q3, [x7, #4240]
+	WORD $0x3d8630e8 // str q8, [x7, #6336]
+	WORD $0x3d8634e7 // str q7, [x7, #6352]
+	WORD $0x3d8840ea // str q10, [x7, #8448]
+	WORD $0x3d8844e9 // str q9, [x7, #8464]
+	WORD $0x3d8a50ec // str q12, [x7, #10560]
+	WORD $0x3d8a54eb // str q11, [x7, #10576]
+	WORD $0x3d8c60ee // str q14, [x7, #12672]
+	WORD $0x3d8c64ed // str q13, [x7, #12688]
+	WORD $0x3d8e70f0 // str q16, [x7, #14784]
+	WORD $0x3d8e74ef // str q15, [x7, #14800]
+	WORD $0x3d9080f2 // str q18, [x7, #16896]
+	WORD $0x3d9084f1 // str q17, [x7, #16912]
+	WORD $0x3d9290f4 // str q20, [x7, #19008]
+	WORD $0x3d9294f3 // str q19, [x7, #19024]
+	WORD $0x3d94a0f6 // str q22, [x7, #21120]
+	WORD $0x3d94a4f5 // str q21, [x7, #21136]
+	WORD $0x3d96b0f8 // str q24, [x7, #23232]
+	WORD $0x3d96b4f7 // str q23, [x7, #23248]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9421407 // ldr x7, [x0, #1064]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query19
+
+query19_end:
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf9420803 // ldr x3, [x0, #1040]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT channel18
+
+channel18_end:
+	WORD $0xf941d802 // ldr x2, [x0, #944]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf901d802 // str x2, [x0, #944]
+	WORD $0xf941cc03 // ldr x3, [x0, #920]
+	WORD $0xeb03005f // cmp x2, x3
+	BLT segment1
+
+segment1_end:
 	RET

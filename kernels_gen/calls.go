@@ -495,48 +495,30 @@ func (a StoreValues[B]) Call() abi.Call[B] {
 
 // Attend is the arguments of a call, with buffers of type B.
 type Attend[B any] struct {
-	Keys      B // input
-	Table     B // input
-	Weights   B // output
-	Partial   B // output
-	Q         B // input
-	Lengths   B // input
-	Queries   int
-	Pages     int
-	Chunks    int
-	PoolPages int
-	Start     int
-	Scale     float32
-	Window    int
+	Q             B // input
+	Lengths       B // input
+	Table         B // input
+	Keys          B // input
+	Values        B // input
+	Weights       B // output
+	Partial       B // output
+	Queries       int
+	Pages         int
+	FirstPage     int
+	Chunks        int
+	PoolPages     int
+	Scale         float32
+	Window        int
+	SegmentStride int
+	Fresh         int
 }
 
 // Call puts the arguments in the kernel's order.
 func (a Attend[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Attend",
-		Buffers:   [abi.MaxBuffers]B{a.Keys, a.Table, a.Weights, a.Partial, a.Q, a.Lengths},
-		Params:    [abi.MaxParams]uint64{uint64(a.Queries), uint64(a.Pages), uint64(a.Chunks), uint64(a.PoolPages), uint64(a.Start), uint64(math.Float32bits(a.Scale)), uint64(a.Window)},
-	}
-}
-
-// AttendValues is the arguments of a call, with buffers of type B.
-type AttendValues[B any] struct {
-	Values    B // input
-	Table     B // input
-	Weights   B // input
-	Partial   B // output
-	Queries   int
-	Pages     int
-	Chunks    int
-	PoolPages int
-}
-
-// Call puts the arguments in the kernel's order.
-func (a AttendValues[B]) Call() abi.Call[B] {
-	return abi.Call[B]{
-		Signature: "AttendValues",
-		Buffers:   [abi.MaxBuffers]B{a.Values, a.Table, a.Weights, a.Partial},
-		Params:    [abi.MaxParams]uint64{uint64(a.Queries), uint64(a.Pages), uint64(a.Chunks), uint64(a.PoolPages)},
+		Buffers:   [abi.MaxBuffers]B{a.Q, a.Lengths, a.Table, a.Keys, a.Values, a.Weights, a.Partial},
+		Params:    [abi.MaxParams]uint64{uint64(a.Queries), uint64(a.Pages), uint64(a.FirstPage), uint64(a.Chunks), uint64(a.PoolPages), uint64(math.Float32bits(a.Scale)), uint64(a.Window), uint64(a.SegmentStride), uint64(a.Fresh)},
 	}
 }
 

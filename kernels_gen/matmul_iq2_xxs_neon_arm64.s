@@ -187,22 +187,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x3dc029b0 // ldr q16, [x13, #160]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
@@ -237,22 +237,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x3dc029b0 // ldr q16, [x13, #160]
 	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
@@ -291,22 +291,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
 	WORD $0x3dc039b0 // ldr q16, [x13, #224]
@@ -342,22 +342,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x3dc039b0 // ldr q16, [x13, #224]
 	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
@@ -396,22 +396,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x3dc039b0 // ldr q16, [x13, #224]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
@@ -450,22 +450,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x3dc039b0 // ldr q16, [x13, #224]
 	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
@@ -504,22 +504,22 @@ group4:
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
 	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
@@ -608,7 +608,7 @@ row1_end:
 TEXT ·matmul_iq2_xxs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9028802 // str x2, [x0, #1296]
+	WORD $0xf9014802 // str x2, [x0, #656]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
@@ -624,45 +624,45 @@ TEXT ·matmul_iq2_xxs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9029803 // str x3, [x0, #1328]
+	WORD $0xf9015803 // str x3, [x0, #688]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9028c04 // str x4, [x0, #1304]
+	WORD $0xf9014c04 // str x4, [x0, #664]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9029c05 // str x5, [x0, #1336]
+	WORD $0xf9015c05 // str x5, [x0, #696]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9029005 // str x5, [x0, #1312]
+	WORD $0xf9015005 // str x5, [x0, #672]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9029405 // str x5, [x0, #1320]
-	WORD $0xf9429005 // ldr x5, [x0, #1312]
+	WORD $0xf9015405 // str x5, [x0, #680]
+	WORD $0xf9415005 // ldr x5, [x0, #672]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9429405 // ldr x5, [x0, #1320]
+	WORD $0xf9415405 // ldr x5, [x0, #680]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280d401 // movz x1, #1696
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9428806 // ldr x6, [x0, #1296]
+	WORD $0xf9414806 // ldr x6, [x0, #656]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9429406 // ldr x6, [x0, #1320]
+	WORD $0xf9415406 // ldr x6, [x0, #680]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9428c07 // ldr x7, [x0, #1304]
+	WORD $0xf9414c07 // ldr x7, [x0, #664]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9429c08 // ldr x8, [x0, #1336]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -670,7 +670,7 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9429809 // ldr x9, [x0, #1328]
+	WORD $0xf9415809 // ldr x9, [x0, #688]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806403 // str q3, [x0, #400]
@@ -718,1191 +718,1101 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80a403 // str q3, [x0, #656]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d809408 // str q8, [x0, #592]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808408 // str q8, [x0, #528]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc029a3 // ldr q3, [x13, #160]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc02da4 // ldr q4, [x13, #176]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc031a5 // ldr q5, [x13, #192]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc035a6 // ldr q6, [x13, #208]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc049a7 // ldr q7, [x13, #288]
-	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
-	WORD $0x3dc04da8 // ldr q8, [x13, #304]
-	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
-	WORD $0x3dc051a9 // ldr q9, [x13, #320]
-	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
-	WORD $0x3dc055aa // ldr q10, [x13, #336]
-	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x4e211d07 // and v7.16b, v8.16b, v1.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x4e211d27 // and v7.16b, v9.16b, v1.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x4e211d47 // and v7.16b, v10.16b, v1.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3dc029a8 // ldr q8, [x13, #160]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x3dc02da9 // ldr q9, [x13, #176]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc031aa // ldr q10, [x13, #192]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc035ab // ldr q11, [x13, #208]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc049ac // ldr q12, [x13, #288]
+	WORD $0x4f22558c // shl v12.4s, v12.4s, #2
+	WORD $0x3dc04dad // ldr q13, [x13, #304]
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x3dc051ae // ldr q14, [x13, #320]
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x3dc055af // ldr q15, [x13, #336]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
+	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
+	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
+	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0x4e080048 // tbl v8.16b, {v2.16b}, v8.16b
+	WORD $0x4e090049 // tbl v9.16b, {v2.16b}, v9.16b
+	WORD $0x4e0a004a // tbl v10.16b, {v2.16b}, v10.16b
+	WORD $0x4e0b004b // tbl v11.16b, {v2.16b}, v11.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c7 // ld1r {v7.4s}, [x14]
-	WORD $0x0e27c068 // smull v8.8h, v3.8b, v7.8b
-	WORD $0x4e27c069 // smull2 v9.8h, v3.16b, v7.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x0e27c088 // smull v8.8h, v4.8b, v7.8b
-	WORD $0x4e27c08a // smull2 v10.8h, v4.16b, v7.16b
-	WORD $0x4e6abd0a // addp v10.8h, v8.8h, v10.8h
-	WORD $0x0e27c0a8 // smull v8.8h, v5.8b, v7.8b
-	WORD $0x4e27c0ab // smull2 v11.8h, v5.16b, v7.16b
-	WORD $0x4e6bbd0b // addp v11.8h, v8.8h, v11.8h
-	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
-	WORD $0x4e27c0c7 // smull2 v7.8h, v6.16b, v7.16b
-	WORD $0x4e67bd07 // addp v7.8h, v8.8h, v7.8h
+	WORD $0x4d40c9cc // ld1r {v12.4s}, [x14]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
+	WORD $0x4e2cc12f // smull2 v15.8h, v9.16b, v12.16b
+	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
+	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
+	WORD $0x4e2cc150 // smull2 v16.8h, v10.16b, v12.16b
+	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
+	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
 	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x0e28c06c // smull v12.8h, v3.8b, v8.8b
-	WORD $0x4e28c06d // smull2 v13.8h, v3.16b, v8.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x0e28c08c // smull v12.8h, v4.8b, v8.8b
-	WORD $0x4e28c08e // smull2 v14.8h, v4.16b, v8.16b
-	WORD $0x4e6ebd8e // addp v14.8h, v12.8h, v14.8h
-	WORD $0x0e28c0ac // smull v12.8h, v5.8b, v8.8b
-	WORD $0x4e28c0af // smull2 v15.8h, v5.16b, v8.16b
-	WORD $0x4e6fbd8f // addp v15.8h, v12.8h, v15.8h
-	WORD $0x0e28c0cc // smull v12.8h, v6.8b, v8.8b
-	WORD $0x4e28c0c8 // smull2 v8.8h, v6.16b, v8.16b
-	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
+	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2dc131 // smull v17.8h, v9.8b, v13.8b
+	WORD $0x4e2dc133 // smull2 v19.8h, v9.16b, v13.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
+	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
+	WORD $0x4e2dc154 // smull2 v20.8h, v10.16b, v13.16b
+	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
+	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
+	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
 	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x0e2cc070 // smull v16.8h, v3.8b, v12.8b
-	WORD $0x4e2cc071 // smull2 v17.8h, v3.16b, v12.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x0e2cc090 // smull v16.8h, v4.8b, v12.8b
-	WORD $0x4e2cc092 // smull2 v18.8h, v4.16b, v12.16b
-	WORD $0x4e72be12 // addp v18.8h, v16.8h, v18.8h
-	WORD $0x0e2cc0b0 // smull v16.8h, v5.8b, v12.8b
-	WORD $0x4e2cc0b3 // smull2 v19.8h, v5.16b, v12.16b
-	WORD $0x4e73be13 // addp v19.8h, v16.8h, v19.8h
-	WORD $0x0e2cc0d0 // smull v16.8h, v6.8b, v12.8b
-	WORD $0x4e2cc0cc // smull2 v12.8h, v6.16b, v12.16b
-	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c115 // smull v21.8h, v8.8b, v17.8b
+	WORD $0x4e31c116 // smull2 v22.8h, v8.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e31c135 // smull v21.8h, v9.8b, v17.8b
+	WORD $0x4e31c137 // smull2 v23.8h, v9.16b, v17.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e31c155 // smull v21.8h, v10.8b, v17.8b
+	WORD $0x4e31c158 // smull2 v24.8h, v10.16b, v17.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e31c175 // smull v21.8h, v11.8b, v17.8b
+	WORD $0x4e31c171 // smull2 v17.8h, v11.16b, v17.16b
+	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
 	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c074 // smull v20.8h, v3.8b, v16.8b
-	WORD $0x4e30c063 // smull2 v3.8h, v3.16b, v16.16b
-	WORD $0x4e63be83 // addp v3.8h, v20.8h, v3.8h
-	WORD $0x0e30c094 // smull v20.8h, v4.8b, v16.8b
-	WORD $0x4e30c084 // smull2 v4.8h, v4.16b, v16.16b
-	WORD $0x4e64be84 // addp v4.8h, v20.8h, v4.8h
-	WORD $0x0e30c0b4 // smull v20.8h, v5.8b, v16.8b
-	WORD $0x4e30c0a5 // smull2 v5.8h, v5.16b, v16.16b
-	WORD $0x4e65be85 // addp v5.8h, v20.8h, v5.8h
-	WORD $0x0e30c0d4 // smull v20.8h, v6.8b, v16.8b
-	WORD $0x4e30c0c6 // smull2 v6.8h, v6.16b, v16.16b
-	WORD $0x4e66be86 // addp v6.8h, v20.8h, v6.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c119 // smull v25.8h, v8.8b, v21.8b
+	WORD $0x4e35c108 // smull2 v8.8h, v8.16b, v21.16b
+	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
+	WORD $0x0e35c139 // smull v25.8h, v9.8b, v21.8b
+	WORD $0x4e35c129 // smull2 v9.8h, v9.16b, v21.16b
+	WORD $0x4e69bf29 // addp v9.8h, v25.8h, v9.8h
+	WORD $0x0e35c159 // smull v25.8h, v10.8b, v21.8b
+	WORD $0x4e35c14a // smull2 v10.8h, v10.16b, v21.16b
+	WORD $0x4e6abf2a // addp v10.8h, v25.8h, v10.8h
+	WORD $0x0e35c179 // smull v25.8h, v11.8b, v21.8b
+	WORD $0x4e35c16b // smull2 v11.8h, v11.16b, v21.16b
+	WORD $0x4e6bbf2b // addp v11.8h, v25.8h, v11.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4ea98669 // add v9.4s, v19.4s, v9.4s
-	WORD $0x4eaa866a // add v10.4s, v19.4s, v10.4s
-	WORD $0x4eab866b // add v11.4s, v19.4s, v11.4s
-	WORD $0x4ea78667 // add v7.4s, v19.4s, v7.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eae870e // add v14.4s, v24.4s, v14.4s
+	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
+	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
+	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
 	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4ead866d // add v13.4s, v19.4s, v13.4s
-	WORD $0x4eae866e // add v14.4s, v19.4s, v14.4s
-	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
-	WORD $0x4ea88668 // add v8.4s, v19.4s, v8.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
+	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
+	WORD $0x4eb48714 // add v20.4s, v24.4s, v20.4s
+	WORD $0x4ead870d // add v13.4s, v24.4s, v13.4s
 	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x4eac866c // add v12.4s, v19.4s, v12.4s
-	WORD $0x3d80c40c // str q12, [x0, #784]
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
+	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4eb18711 // add v17.4s, v24.4s, v17.4s
 	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4ea38583 // add v3.4s, v12.4s, v3.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x4ea48583 // add v3.4s, v12.4s, v4.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x4ea58583 // add v3.4s, v12.4s, v5.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x4ea68583 // add v3.4s, v12.4s, v6.4s
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0x3dc029a3 // ldr q3, [x13, #160]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x3dc02da4 // ldr q4, [x13, #176]
-	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
-	WORD $0x3dc031a5 // ldr q5, [x13, #192]
-	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
-	WORD $0x3dc035a6 // ldr q6, [x13, #208]
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc049ac // ldr q12, [x13, #288]
-	WORD $0x4f21558c // shl v12.4s, v12.4s, #1
-	WORD $0x3dc04db3 // ldr q19, [x13, #304]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4eac1c63 // orr v3.16b, v3.16b, v12.16b
-	WORD $0x4e211e6c // and v12.16b, v19.16b, v1.16b
-	WORD $0x4eac1c84 // orr v4.16b, v4.16b, v12.16b
-	WORD $0x4e211e8c // and v12.16b, v20.16b, v1.16b
-	WORD $0x4eac1ca5 // orr v5.16b, v5.16b, v12.16b
-	WORD $0x4e211eac // and v12.16b, v21.16b, v1.16b
-	WORD $0x4eac1cc6 // orr v6.16b, v6.16b, v12.16b
-	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
-	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
-	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
+	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
+	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
+	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
+	WORD $0x3dc029b8 // ldr q24, [x13, #160]
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x3dc02db9 // ldr q25, [x13, #176]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc031ba // ldr q26, [x13, #192]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x3dc035bb // ldr q27, [x13, #208]
+	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x0e2cc073 // smull v19.8h, v3.8b, v12.8b
-	WORD $0x4e2cc074 // smull2 v20.8h, v3.16b, v12.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2cc093 // smull v19.8h, v4.8b, v12.8b
-	WORD $0x4e2cc095 // smull2 v21.8h, v4.16b, v12.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2cc0b3 // smull v19.8h, v5.8b, v12.8b
-	WORD $0x4e2cc0b6 // smull2 v22.8h, v5.16b, v12.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2cc0d3 // smull v19.8h, v6.8b, v12.8b
-	WORD $0x4e2cc0cc // smull2 v12.8h, v6.16b, v12.16b
-	WORD $0x4e6cbe6c // addp v12.8h, v19.8h, v12.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0ba // smull2 v26.8h, v5.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d3 // smull2 v19.8h, v6.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0be // smull2 v30.8h, v5.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0d7 // smull2 v23.8h, v6.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4856b // add v11.4s, v11.4s, v20.4s
-	WORD $0x3d80d00b // str q11, [x0, #832]
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602b0b // saddlp v11.4s, v24.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x3d80dc0b // str q11, [x0, #880]
-	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
-	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
-	WORD $0x3d80cc0b // str q11, [x0, #816]
-	WORD $0x4e602a6b // saddlp v11.4s, v19.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
-	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
-	WORD $0x3d80d40d // str q13, [x0, #848]
-	WORD $0x4e602aed // saddlp v13.4s, v23.8h
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
-	WORD $0x4ea385c3 // add v3.4s, v14.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x4ea485c4 // add v4.4s, v14.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x4ea585c5 // add v5.4s, v14.4s, v5.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4ea685c6 // add v6.4s, v14.4s, v6.4s
-	WORD $0x3dc029ae // ldr q14, [x13, #160]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc02daf // ldr q15, [x13, #176]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc031b0 // ldr q16, [x13, #192]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc035b1 // ldr q17, [x13, #208]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc049b2 // ldr q18, [x13, #288]
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x3dc04db2 // ldr q18, [x13, #304]
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x3dc051b2 // ldr q18, [x13, #320]
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x3dc055b2 // ldr q18, [x13, #336]
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
-	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x4e100050 // tbl v16.16b, {v2.16b}, v16.16b
-	WORD $0x4e110051 // tbl v17.16b, {v2.16b}, v17.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc029b8 // ldr q24, [x13, #160]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc02db9 // ldr q25, [x13, #176]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc031ba // ldr q26, [x13, #192]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc035bb // ldr q27, [x13, #208]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x3dc04dbc // ldr q28, [x13, #304]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x3dc051bc // ldr q28, [x13, #320]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d4 // smull2 v20.8h, v14.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d8 // smull2 v24.8h, v14.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f9 // smull2 v25.8h, v15.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21a // smull2 v26.8h, v16.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c233 // smull2 v19.8h, v17.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1fd // smull2 v29.8h, v15.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21e // smull2 v30.8h, v16.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c23b // smull v27.8h, v17.8b, v23.8b
-	WORD $0x4e37c237 // smull2 v23.8h, v17.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc23f // smull v31.8h, v17.8b, v27.8b
-	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x3d80f009 // str q9, [x0, #960]
-	WORD $0x4e602aa9 // saddlp v9.4s, v21.8h
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc0d014 // ldr q20, [x0, #832]
-	WORD $0x4eaa868a // add v10.4s, v20.4s, v10.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x3dc0d814 // ldr q20, [x0, #864]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
-	WORD $0x3dc0dc15 // ldr q21, [x0, #880]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
-	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
-	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
-	WORD $0x3d80e40b // str q11, [x0, #912]
-	WORD $0x4e602bab // saddlp v11.4s, v29.8h
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d80e80b // str q11, [x0, #928]
-	WORD $0x4e602bcb // saddlp v11.4s, v30.8h
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d80ec0b // str q11, [x0, #944]
-	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x3d80e006 // str q6, [x0, #896]
-	WORD $0x3dc029a6 // ldr q6, [x13, #160]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc02dac // ldr q12, [x13, #176]
-	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
-	WORD $0x3dc031ad // ldr q13, [x13, #192]
-	WORD $0x6f3a05ad // ushr v13.4s, v13.4s, #6
-	WORD $0x3dc035ae // ldr q14, [x13, #208]
-	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049af // ldr q15, [x13, #288]
-	WORD $0x6f3f05ef // ushr v15.4s, v15.4s, #1
-	WORD $0x3dc04db0 // ldr q16, [x13, #304]
-	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
-	WORD $0x3dc051b1 // ldr q17, [x13, #320]
-	WORD $0x6f3f0631 // ushr v17.4s, v17.4s, #1
-	WORD $0x3dc055b3 // ldr q19, [x13, #336]
-	WORD $0x6f3f0673 // ushr v19.4s, v19.4s, #1
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1cc6 // orr v6.16b, v6.16b, v15.16b
-	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
-	WORD $0x4eaf1d8c // orr v12.16b, v12.16b, v15.16b
-	WORD $0x4e211e2f // and v15.16b, v17.16b, v1.16b
-	WORD $0x4eaf1dad // orr v13.16b, v13.16b, v15.16b
-	WORD $0x4e211e6f // and v15.16b, v19.16b, v1.16b
-	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
-	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc029b8 // ldr q24, [x13, #160]
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x3dc02db9 // ldr q25, [x13, #176]
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x3dc031ba // ldr q26, [x13, #192]
+	WORD $0x6f3a075a // ushr v26.4s, v26.4s, #6
+	WORD $0x3dc035bb // ldr q27, [x13, #208]
+	WORD $0x6f3a077b // ushr v27.4s, v27.4s, #6
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc0d0 // smull v16.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d1 // smull2 v17.8h, v6.16b, v15.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x0e2fc190 // smull v16.8h, v12.8b, v15.8b
-	WORD $0x4e2fc193 // smull2 v19.8h, v12.16b, v15.16b
-	WORD $0x4e73be13 // addp v19.8h, v16.8h, v19.8h
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1b6 // smull2 v22.8h, v13.16b, v15.16b
-	WORD $0x4e76be16 // addp v22.8h, v16.8h, v22.8h
-	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
-	WORD $0x4e2fc1cf // smull2 v15.8h, v14.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c0d7 // smull v23.8h, v6.8b, v16.8b
-	WORD $0x4e30c0d8 // smull2 v24.8h, v6.16b, v16.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e30c197 // smull v23.8h, v12.8b, v16.8b
-	WORD $0x4e30c199 // smull2 v25.8h, v12.16b, v16.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e30c1b7 // smull v23.8h, v13.8b, v16.8b
-	WORD $0x4e30c1ba // smull2 v26.8h, v13.16b, v16.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e30c1d7 // smull v23.8h, v14.8b, v16.8b
-	WORD $0x4e30c1d0 // smull2 v16.8h, v14.16b, v16.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19d // smull2 v29.8h, v12.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1be // smull2 v30.8h, v13.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1d7 // smull2 v23.8h, v14.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
-	WORD $0x3d810411 // str q17, [x0, #1040]
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x4eaf864f // add v15.4s, v18.4s, v15.4s
-	WORD $0x4e602b31 // saddlp v17.4s, v25.8h
-	WORD $0x4eb18691 // add v17.4s, v20.4s, v17.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb286b2 // add v18.4s, v21.4s, v18.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x4e602b90 // saddlp v16.4s, v28.8h
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
-	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
-	WORD $0x3d80f810 // str q16, [x0, #992]
-	WORD $0x4e602bb0 // saddlp v16.4s, v29.8h
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
-	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
-	WORD $0x3d80fc10 // str q16, [x0, #1008]
-	WORD $0x4e602bd0 // saddlp v16.4s, v30.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
-	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
-	WORD $0x3d810010 // str q16, [x0, #1024]
-	WORD $0x4e602af0 // saddlp v16.4s, v23.8h
-	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602986 // saddlp v6.4s, v12.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc0e00c // ldr q12, [x0, #896]
-	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
-	WORD $0x3d80f406 // str q6, [x0, #976]
-	WORD $0x3dc039a6 // ldr q6, [x13, #224]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc03dac // ldr q12, [x13, #240]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc041ad // ldr q13, [x13, #256]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc045ae // ldr q14, [x13, #272]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049b0 // ldr q16, [x13, #288]
-	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x3dc04db3 // ldr q19, [x13, #304]
-	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01cc6 // orr v6.16b, v6.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
-	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc039b8 // ldr q24, [x13, #224]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc03db9 // ldr q25, [x13, #240]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc041ba // ldr q26, [x13, #256]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc045bb // ldr q27, [x13, #272]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c0d3 // smull v19.8h, v6.8b, v16.8b
-	WORD $0x4e30c0d4 // smull2 v20.8h, v6.16b, v16.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e30c193 // smull v19.8h, v12.8b, v16.8b
-	WORD $0x4e30c195 // smull2 v21.8h, v12.16b, v16.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e30c1b3 // smull v19.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b6 // smull2 v22.8h, v13.16b, v16.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e30c1d3 // smull v19.8h, v14.8b, v16.8b
-	WORD $0x4e30c1d0 // smull2 v16.8h, v14.16b, v16.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d3 // smull2 v19.8h, v14.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19d // smull2 v29.8h, v12.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1be // smull2 v30.8h, v13.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1d7 // smull2 v23.8h, v14.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d811814 // str q20, [x0, #1120]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
-	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602b51 // saddlp v17.4s, v26.8h
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810c12 // str q18, [x0, #1072]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811012 // str q18, [x0, #1088]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811412 // str q18, [x0, #1104]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602986 // saddlp v6.4s, v12.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc0f40c // ldr q12, [x0, #976]
-	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
-	WORD $0x3d810806 // str q6, [x0, #1056]
-	WORD $0x3dc039a6 // ldr q6, [x13, #224]
-	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
-	WORD $0x3dc03dac // ldr q12, [x13, #240]
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x3dc041ad // ldr q13, [x13, #256]
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x3dc045ae // ldr q14, [x13, #272]
-	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049b2 // ldr q18, [x13, #288]
-	WORD $0x6f3d0652 // ushr v18.4s, v18.4s, #3
-	WORD $0x3dc04db3 // ldr q19, [x13, #304]
-	WORD $0x6f3d0673 // ushr v19.4s, v19.4s, #3
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21cc6 // orr v6.16b, v6.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
-	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc039b8 // ldr q24, [x13, #224]
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x3dc03db9 // ldr q25, [x13, #240]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc041ba // ldr q26, [x13, #256]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x3dc045bb // ldr q27, [x13, #272]
+	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c0d3 // smull v19.8h, v6.8b, v18.8b
-	WORD $0x4e32c0d4 // smull2 v20.8h, v6.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c195 // smull2 v21.8h, v12.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b6 // smull2 v22.8h, v13.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d2 // smull2 v18.8h, v14.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d3 // smull2 v19.8h, v14.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19d // smull2 v29.8h, v12.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1be // smull2 v30.8h, v13.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1d7 // smull2 v23.8h, v14.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910e01c1 // add x1, x14, #896
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d812c14 // str q20, [x0, #1200]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812012 // str q18, [x0, #1152]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812412 // str q18, [x0, #1168]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812812 // str q18, [x0, #1184]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602986 // saddlp v6.4s, v12.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc1080c // ldr q12, [x0, #1056]
-	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
-	WORD $0x3d811c06 // str q6, [x0, #1136]
-	WORD $0x3dc039a6 // ldr q6, [x13, #224]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc03dac // ldr q12, [x13, #240]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc041ad // ldr q13, [x13, #256]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc045ae // ldr q14, [x13, #272]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049b2 // ldr q18, [x13, #288]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc04db3 // ldr q19, [x13, #304]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21cc6 // orr v6.16b, v6.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
-	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc039b8 // ldr q24, [x13, #224]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc03db9 // ldr q25, [x13, #240]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc041ba // ldr q26, [x13, #256]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc045bb // ldr q27, [x13, #272]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x6f3c07ff // ushr v31.4s, v31.4s, #4
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c0d3 // smull v19.8h, v6.8b, v18.8b
-	WORD $0x4e32c0d4 // smull2 v20.8h, v6.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c195 // smull2 v21.8h, v12.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b6 // smull2 v22.8h, v13.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d2 // smull2 v18.8h, v14.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d3 // smull2 v19.8h, v14.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19d // smull2 v29.8h, v12.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1be // smull2 v30.8h, v13.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1d7 // smull2 v23.8h, v14.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910e11c1 // add x1, x14, #900
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d814014 // str q20, [x0, #1280]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc12013 // ldr q19, [x0, #1152]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813412 // str q18, [x0, #1232]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813812 // str q18, [x0, #1248]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc12813 // ldr q19, [x0, #1184]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813c12 // str q18, [x0, #1264]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602986 // saddlp v6.4s, v12.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc11c0c // ldr q12, [x0, #1136]
-	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
-	WORD $0x3d813006 // str q6, [x0, #1216]
-	WORD $0x3dc039a6 // ldr q6, [x13, #224]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x3dc03dac // ldr q12, [x13, #240]
-	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
-	WORD $0x3dc041ad // ldr q13, [x13, #256]
-	WORD $0x6f3a05ad // ushr v13.4s, v13.4s, #6
-	WORD $0x3dc045ae // ldr q14, [x13, #272]
-	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049b2 // ldr q18, [x13, #288]
-	WORD $0x6f3b0652 // ushr v18.4s, v18.4s, #5
-	WORD $0x3dc04db3 // ldr q19, [x13, #304]
-	WORD $0x6f3b0673 // ushr v19.4s, v19.4s, #5
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x6f3b0694 // ushr v20.4s, v20.4s, #5
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x6f3b06b5 // ushr v21.4s, v21.4s, #5
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21cc6 // orr v6.16b, v6.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
-	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
-	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
-	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x3dc039b8 // ldr q24, [x13, #224]
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x3dc03db9 // ldr q25, [x13, #240]
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x3dc041ba // ldr q26, [x13, #256]
+	WORD $0x6f3a075a // ushr v26.4s, v26.4s, #6
+	WORD $0x3dc045bb // ldr q27, [x13, #272]
+	WORD $0x6f3a077b // ushr v27.4s, v27.4s, #6
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6f3b079c // ushr v28.4s, v28.4s, #5
+	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x6f3b07bd // ushr v29.4s, v29.4s, #5
+	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x6f3b07de // ushr v30.4s, v30.4s, #5
+	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x6f3b07ff // ushr v31.4s, v31.4s, #5
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f18 // orr v24.16b, v24.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x4e180058 // tbl v24.16b, {v2.16b}, v24.16b
+	WORD $0x4e190059 // tbl v25.16b, {v2.16b}, v25.16b
+	WORD $0x4e1a005a // tbl v26.16b, {v2.16b}, v26.16b
+	WORD $0x4e1b005b // tbl v27.16b, {v2.16b}, v27.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c0d3 // smull v19.8h, v6.8b, v18.8b
-	WORD $0x4e32c0d4 // smull2 v20.8h, v6.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c195 // smull2 v21.8h, v12.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b6 // smull2 v22.8h, v13.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d2 // smull2 v18.8h, v14.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
 	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d3 // smull2 v19.8h, v14.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
 	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19d // smull2 v29.8h, v12.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1be // smull2 v30.8h, v13.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1d7 // smull2 v23.8h, v14.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e602bdd // saddlp v29.4s, v30.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
+	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
 	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1401b // ldr q27, [x0, #1280]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc13413 // ldr q19, [x0, #1232]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc13815 // ldr q21, [x0, #1248]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc13c16 // ldr q22, [x0, #1264]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602986 // saddlp v6.4s, v12.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc1300c // ldr q12, [x0, #1216]
-	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
+	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
+	WORD $0x4e78bfb8 // addp v24.8h, v29.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x0e3cc338 // smull v24.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	WORD $0x0e3cc358 // smull v24.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x0e3cc378 // smull v24.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
-	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
-	WORD $0x4e21dab2 // scvtf v18.4s, v21.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd4021b3 // ldr s19, [x13, #32]
-	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
-	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x3dc0a814 // ldr q20, [x0, #672]
-	WORD $0x4e33cd94 // fmla v20.4s, v12.4s, v19.4s
-	WORD $0x3d80a814 // str q20, [x0, #672]
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
-	WORD $0x4e33cdac // fmla v12.4s, v13.4s, v19.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
-	WORD $0x4e33ce0c // fmla v12.4s, v16.4s, v19.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
-	WORD $0x4e33cc6c // fmla v12.4s, v3.4s, v19.4s
-	WORD $0x3d80780c // str q12, [x0, #480]
-	WORD $0xbd4025a3 // ldr s3, [x13, #36]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
-	WORD $0x4e23cd2c // fmla v12.4s, v9.4s, v3.4s
-	WORD $0x3d80ac0c // str q12, [x0, #688]
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x4e23cdc9 // fmla v9.4s, v14.4s, v3.4s
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e23ce29 // fmla v9.4s, v17.4s, v3.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x4e23cc89 // fmla v9.4s, v4.4s, v3.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0xbd4029a3 // ldr s3, [x13, #40]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
-	WORD $0x3d80b004 // str q4, [x0, #704]
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
-	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
-	WORD $0x3d80a004 // str q4, [x0, #640]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
-	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
-	WORD $0x3d809004 // str q4, [x0, #576]
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0xbd402da3 // ldr s3, [x13, #44]
-	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
-	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
-	WORD $0x3d80b404 // str q4, [x0, #720]
-	WORD $0x3dc0a404 // ldr q4, [x0, #656]
-	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x3d80a404 // str q4, [x0, #656]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
-	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
-	WORD $0x3d809404 // str q4, [x0, #592]
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
-	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0xbd4021b8 // ldr s24, [x13, #32]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e38cdc3 // fmla v3.4s, v14.4s, v24.4s
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x4e38ce4e // fmla v14.4s, v18.4s, v24.4s
+	WORD $0x3d80980e // str q14, [x0, #608]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x4e38ceae // fmla v14.4s, v21.4s, v24.4s
+	WORD $0x3d80880e // str q14, [x0, #544]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x4e38cd0e // fmla v14.4s, v8.4s, v24.4s
+	WORD $0x3d80780e // str q14, [x0, #480]
+	WORD $0xbd4025a8 // ldr s8, [x13, #36]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x4e28ce6e // fmla v14.4s, v19.4s, v8.4s
+	WORD $0x3d809c0e // str q14, [x0, #624]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x4e28cece // fmla v14.4s, v22.4s, v8.4s
+	WORD $0x3d808c0e // str q14, [x0, #560]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x4e28cd2e // fmla v14.4s, v9.4s, v8.4s
+	WORD $0x3d807c0e // str q14, [x0, #496]
+	WORD $0xbd4029a8 // ldr s8, [x13, #40]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28ce05 // fmla v5.4s, v16.4s, v8.4s
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x4e28ce89 // fmla v9.4s, v20.4s, v8.4s
+	WORD $0x3d80a009 // str q9, [x0, #640]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x4e28cee9 // fmla v9.4s, v23.4s, v8.4s
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0xbd402da8 // ldr s8, [x13, #44]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cd86 // fmla v6.4s, v12.4s, v8.4s
+	WORD $0x4e28cda7 // fmla v7.4s, v13.4s, v8.4s
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x4e28ce29 // fmla v9.4s, v17.4s, v8.4s
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
+	WORD $0x3d808409 // str q9, [x0, #528]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
-	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x91089161 // add x1, x11, #548
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
-	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
 	WORD $0x910d2161 // add x1, x11, #840
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
 	WORD $0x3dc08c0d // ldr q13, [x0, #560]
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
 	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x6e2bddeb // fmul v11.4s, v15.4s, v11.4s
+	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x3dc07810 // ldr q16, [x0, #480]
@@ -1918,65 +1828,65 @@ group4:
 	WORD $0x3dc07414 // ldr q20, [x0, #464]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
 	WORD $0x3dc06414 // ldr q20, [x0, #400]
-	WORD $0x4e33cc94 // fmla v20.4s, v4.4s, v19.4s
+	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
 	WORD $0x3d806414 // str q20, [x0, #400]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e33cd04 // fmla v4.4s, v8.4s, v19.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4e33ce04 // fmla v4.4s, v16.4s, v19.4s
-	WORD $0x3d803404 // str q4, [x0, #208]
-	WORD $0xfd400544 // ldr d4, [x10, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e24cca8 // fmla v8.4s, v5.4s, v4.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e24cd25 // fmla v5.4s, v9.4s, v4.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
-	WORD $0x4e24cda5 // fmla v5.4s, v13.4s, v4.4s
-	WORD $0x3d804805 // str q5, [x0, #288]
-	WORD $0x3dc03805 // ldr q5, [x0, #224]
-	WORD $0x4e24ce25 // fmla v5.4s, v17.4s, v4.4s
-	WORD $0x3d803805 // str q5, [x0, #224]
-	WORD $0xfd400944 // ldr d4, [x10, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e24cd45 // fmla v5.4s, v10.4s, v4.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e24cdc5 // fmla v5.4s, v14.4s, v4.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
-	WORD $0x4e24ce45 // fmla v5.4s, v18.4s, v4.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0xfd400d44 // ldr d4, [x10, #24]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4e24cde3 // fmla v3.4s, v15.4s, v4.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e33cd23 // fmla v3.4s, v9.4s, v19.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e33cd83 // fmla v3.4s, v12.4s, v19.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4e33ce03 // fmla v3.4s, v16.4s, v19.4s
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0xfd400543 // ldr d3, [x10, #8]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e23cc89 // fmla v9.4s, v4.4s, v3.4s
+	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	WORD $0x3d803804 // str q4, [x0, #224]
+	WORD $0xfd400943 // ldr d3, [x10, #16]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
+	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	WORD $0x3d805c04 // str q4, [x0, #368]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0xfd400d43 // ldr d3, [x10, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -2036,15 +1946,15 @@ block3_end:
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800d03 // str q3, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9429c08 // ldr x8, [x0, #1336]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9429405 // ldr x5, [x0, #1320]
+	WORD $0xf9415405 // ldr x5, [x0, #680]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9029405 // str x5, [x0, #1320]
-	WORD $0xf9429006 // ldr x6, [x0, #1312]
+	WORD $0xf9015405 // str x5, [x0, #680]
+	WORD $0xf9415006 // ldr x6, [x0, #672]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -343,25 +343,25 @@ group4:
 	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
 	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
 	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
-	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
-	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
-	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
+	WORD $0x4e36c272 // smull2 v18.8h, v19.16b, v22.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e7285ee // add v14.8h, v15.8h, v18.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
+	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f860e // add v14.8h, v16.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
+	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f862e // add v14.8h, v17.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
@@ -952,21 +952,21 @@ group4:
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ef // add v15.4s, v7.4s, v15.4s
-	WORD $0x3d80d40f // str q15, [x0, #848]
+	WORD $0x3d80d00f // str q15, [x0, #832]
 	WORD $0x4eb084ef // add v15.4s, v7.4s, v16.4s
 	WORD $0x3d80cc0f // str q15, [x0, #816]
 	WORD $0x4eb184ef // add v15.4s, v7.4s, v17.4s
 	WORD $0x3d80c80f // str q15, [x0, #800]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
 	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
@@ -1237,110 +1237,110 @@ group4:
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
 	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
 	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d856b // add v11.8h, v11.8h, v29.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768442 // add v2.8h, v2.8h, v22.8h
-	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8463 // add v3.8h, v3.8h, v26.8h
-	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
-	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a84a5 // add v5.8h, v5.8h, v26.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x0e3dc34f // smull v15.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35e // smull2 v30.8h, v26.16b, v29.16b
+	WORD $0x4e7ebdfe // addp v30.8h, v15.8h, v30.8h
+	WORD $0x4e7e860f // add v15.8h, v16.8h, v30.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e3dc36f // smull v15.8h, v27.8b, v29.8b
+	WORD $0x4e3dc370 // smull2 v16.8h, v27.16b, v29.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70862f // add v15.8h, v17.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x0e3dc38f // smull v15.8h, v28.8b, v29.8b
+	WORD $0x4e3dc390 // smull2 v16.8h, v28.16b, v29.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7084e7 // add v7.8h, v7.8h, v16.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
-	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
-	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602aad // saddlp v13.4s, v21.8h
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c2cf // smull v15.8h, v22.8b, v7.8b
+	WORD $0x4e27c2d0 // smull2 v16.8h, v22.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70866f // add v15.8h, v19.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x0e27c34f // smull v15.8h, v26.8b, v7.8b
+	WORD $0x4e27c350 // smull2 v16.8h, v26.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70868f // add v15.8h, v20.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x0e27c36f // smull v15.8h, v27.8b, v7.8b
+	WORD $0x4e27c370 // smull2 v16.8h, v27.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086af // add v15.8h, v21.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x0e27c38f // smull v15.8h, v28.8b, v7.8b
+	WORD $0x4e27c387 // smull2 v7.8h, v28.16b, v7.16b
+	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
+	WORD $0x4e678567 // add v7.8h, v11.8h, v7.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc2cf // smull v15.8h, v22.8b, v11.8b
+	WORD $0x4e2bc2d0 // smull2 v16.8h, v22.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086ef // add v15.8h, v23.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x0e2bc350 // smull v16.8h, v26.8b, v11.8b
+	WORD $0x4e2bc351 // smull2 v17.8h, v26.16b, v11.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e718710 // add v16.8h, v24.8h, v17.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x0e2bc371 // smull v17.8h, v27.8b, v11.8b
+	WORD $0x4e2bc373 // smull2 v19.8h, v27.16b, v11.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
+	WORD $0x4e738731 // add v17.8h, v25.8h, v19.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x0e2bc393 // smull v19.8h, v28.8b, v11.8b
+	WORD $0x4e2bc38b // smull2 v11.8h, v28.16b, v11.16b
+	WORD $0x4e6bbe6b // addp v11.8h, v19.8h, v11.8h
+	WORD $0x4e6b864b // add v11.8h, v18.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc0c412 // ldr q18, [x0, #784]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
+	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
+	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c2d3 // smull v19.8h, v22.8b, v18.8b
+	WORD $0x4e32c2d4 // smull2 v20.8h, v22.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748442 // add v2.8h, v2.8h, v20.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
+	WORD $0x4ea28662 // add v2.4s, v19.4s, v2.4s
+	WORD $0x0e32c353 // smull v19.8h, v26.8b, v18.8b
+	WORD $0x4e32c354 // smull2 v20.8h, v26.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x4ea38663 // add v3.4s, v19.4s, v3.4s
+	WORD $0x0e32c373 // smull v19.8h, v27.8b, v18.8b
+	WORD $0x4e32c374 // smull2 v20.8h, v27.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0b812 // ldr q18, [x0, #736]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
+	WORD $0x4ea48664 // add v4.4s, v19.4s, v4.4s
+	WORD $0x0e32c393 // smull v19.8h, v28.8b, v18.8b
+	WORD $0x4e32c392 // smull2 v18.8h, v28.16b, v18.16b
+	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4e7284a5 // add v5.8h, v5.8h, v18.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x3dc0b412 // ldr q18, [x0, #720]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
@@ -1348,14 +1348,14 @@ group4:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -1372,30 +1372,30 @@ group4:
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
 	WORD $0x3d80b013 // str q19, [x0, #704]
 	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
+	WORD $0x4e32cd88 // fmla v8.4s, v12.4s, v18.4s
 	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4e32cde8 // fmla v8.4s, v15.4s, v18.4s
+	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e32cc48 // fmla v8.4s, v2.4s, v18.4s
+	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0xbd4025a2 // ldr s2, [x13, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e22cd28 // fmla v8.4s, v9.4s, v2.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x4e22cda8 // fmla v8.4s, v13.4s, v2.4s
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xbd4029a2 // ldr s2, [x13, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
@@ -1404,10 +1404,10 @@ group4:
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
 	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
 	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
@@ -1420,10 +1420,10 @@ group4:
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
 	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
 	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s

@@ -154,22 +154,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
 	WORD $0x3dc039af // ldr q15, [x13, #224]
@@ -189,22 +189,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0x3dc039af // ldr q15, [x13, #224]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
@@ -227,22 +227,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
 	WORD $0x3dc049af // ldr q15, [x13, #288]
@@ -262,22 +262,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0x3dc049af // ldr q15, [x13, #288]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
@@ -300,22 +300,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
 	WORD $0x3dc059af // ldr q15, [x13, #352]
@@ -335,22 +335,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0x3dc059af // ldr q15, [x13, #352]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
@@ -373,22 +373,22 @@ group4:
 	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
 	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
 	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
@@ -477,7 +477,7 @@ row1_end:
 TEXT ·matmul_iq3_xxs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9025002 // str x2, [x0, #1184]
+	WORD $0xf9013802 // str x2, [x0, #624]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -493,45 +493,45 @@ TEXT ·matmul_iq3_xxs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9026003 // str x3, [x0, #1216]
+	WORD $0xf9014803 // str x3, [x0, #656]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9025404 // str x4, [x0, #1192]
+	WORD $0xf9013c04 // str x4, [x0, #632]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9026405 // str x5, [x0, #1224]
+	WORD $0xf9014c05 // str x5, [x0, #664]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9025805 // str x5, [x0, #1200]
+	WORD $0xf9014005 // str x5, [x0, #640]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9025c05 // str x5, [x0, #1208]
-	WORD $0xf9425805 // ldr x5, [x0, #1200]
+	WORD $0xf9014405 // str x5, [x0, #648]
+	WORD $0xf9414005 // ldr x5, [x0, #640]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9425c05 // ldr x5, [x0, #1208]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9425006 // ldr x6, [x0, #1184]
+	WORD $0xf9413806 // ldr x6, [x0, #624]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9425c06 // ldr x6, [x0, #1208]
+	WORD $0xf9414406 // ldr x6, [x0, #648]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9425407 // ldr x7, [x0, #1192]
+	WORD $0xf9413c07 // ldr x7, [x0, #632]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9426408 // ldr x8, [x0, #1224]
+	WORD $0xf9414c08 // ldr x8, [x0, #664]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -539,7 +539,7 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9426009 // ldr x9, [x0, #1216]
+	WORD $0xf9414809 // ldr x9, [x0, #656]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
@@ -587,37 +587,30 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d809806 // str q6, [x0, #608]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808009 // str q9, [x0, #512]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -625,1012 +618,935 @@ group4:
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
-	WORD $0x3dc029a2 // ldr q2, [x13, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02da3 // ldr q3, [x13, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031a4 // ldr q4, [x13, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035a5 // ldr q5, [x13, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3dc029a9 // ldr q9, [x13, #160]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc02daa // ldr q10, [x13, #176]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc031ab // ldr q11, [x13, #192]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc035ac // ldr q12, [x13, #208]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c6 // ld1r {v6.4s}, [x14]
-	WORD $0x0e26c047 // smull v7.8h, v2.8b, v6.8b
-	WORD $0x4e26c048 // smull2 v8.8h, v2.16b, v6.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x0e26c067 // smull v7.8h, v3.8b, v6.8b
-	WORD $0x4e26c069 // smull2 v9.8h, v3.16b, v6.16b
-	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
-	WORD $0x0e26c087 // smull v7.8h, v4.8b, v6.8b
-	WORD $0x4e26c08a // smull2 v10.8h, v4.16b, v6.16b
-	WORD $0x4e6abcea // addp v10.8h, v7.8h, v10.8h
-	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
-	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
-	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
+	WORD $0x4d40c9cd // ld1r {v13.4s}, [x14]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
-	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e27c06b // smull v11.8h, v3.8b, v7.8b
-	WORD $0x4e27c06d // smull2 v13.8h, v3.16b, v7.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e27c08b // smull v11.8h, v4.8b, v7.8b
-	WORD $0x4e27c08e // smull2 v14.8h, v4.16b, v7.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
-	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
+	WORD $0x4e2ec154 // smull2 v20.8h, v10.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec175 // smull2 v21.8h, v11.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
 	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
-	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
-	WORD $0x4e2bc071 // smull2 v17.8h, v3.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc092 // smull2 v18.8h, v4.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
+	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c156 // smull v22.8h, v10.8b, v18.8b
+	WORD $0x4e32c158 // smull2 v24.8h, v10.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
+	WORD $0x4e32c179 // smull2 v25.8h, v11.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
+	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
 	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc063 // smull2 v3.8h, v3.16b, v15.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc084 // smull2 v4.8h, v4.16b, v15.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0a5 // smull2 v5.8h, v5.16b, v15.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
+	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
+	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
+	WORD $0x0e36c15a // smull v26.8h, v10.8b, v22.8b
+	WORD $0x4e36c14a // smull2 v10.8h, v10.16b, v22.16b
+	WORD $0x4e6abf4a // addp v10.8h, v26.8h, v10.8h
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
+	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
+	WORD $0x0e36c19a // smull v26.8h, v12.8b, v22.8b
+	WORD $0x4e36c18c // smull2 v12.8h, v12.16b, v22.16b
+	WORD $0x4e6cbf4c // addp v12.8h, v26.8h, v12.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4ea88648 // add v8.4s, v18.4s, v8.4s
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4eaf872f // add v15.4s, v25.4s, v15.4s
+	WORD $0x4eb08730 // add v16.4s, v25.4s, v16.4s
+	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
+	WORD $0x4ead872d // add v13.4s, v25.4s, v13.4s
 	WORD $0x9108a1e1 // add x1, x15, #552
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
-	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
-	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
+	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
+	WORD $0x4eb58735 // add v21.4s, v25.4s, v21.4s
+	WORD $0x4eae872e // add v14.4s, v25.4s, v14.4s
 	WORD $0x910d31e1 // add x1, x15, #844
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4eaf864f // add v15.4s, v18.4s, v15.4s
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4eb68736 // add v22.4s, v25.4s, v22.4s
+	WORD $0x4eb78737 // add v23.4s, v25.4s, v23.4s
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4eb28732 // add v18.4s, v25.4s, v18.4s
 	WORD $0x9111c1e1 // add x1, x15, #1136
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4ea28562 // add v2.4s, v11.4s, v2.4s
-	WORD $0x4ea38563 // add v3.4s, v11.4s, v3.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x4ea48563 // add v3.4s, v11.4s, v4.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x4ea58563 // add v3.4s, v11.4s, v5.4s
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0x3dc029a3 // ldr q3, [x13, #160]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc02da4 // ldr q4, [x13, #176]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc031a5 // ldr q5, [x13, #192]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc035ab // ldr q11, [x13, #208]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4ea98729 // add v9.4s, v25.4s, v9.4s
+	WORD $0x4eaa872a // add v10.4s, v25.4s, v10.4s
+	WORD $0x4eab872b // add v11.4s, v25.4s, v11.4s
+	WORD $0x4eac872c // add v12.4s, v25.4s, v12.4s
+	WORD $0x3dc029b9 // ldr q25, [x13, #160]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc02dba // ldr q26, [x13, #176]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc031bb // ldr q27, [x13, #192]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc035bc // ldr q28, [x13, #208]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c073 // smull v19.8h, v3.8b, v18.8b
-	WORD $0x4e32c074 // smull2 v20.8h, v3.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c093 // smull v19.8h, v4.8b, v18.8b
-	WORD $0x4e32c095 // smull2 v21.8h, v4.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c0b3 // smull v19.8h, v5.8b, v18.8b
-	WORD $0x4e32c0b6 // smull2 v22.8h, v5.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c172 // smull2 v18.8h, v11.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0ba // smull2 v26.8h, v5.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c173 // smull2 v19.8h, v11.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0be // smull2 v30.8h, v5.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c177 // smull2 v23.8h, v11.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80cc08 // str q8, [x0, #816]
-	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d80d00a // str q10, [x0, #832]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x4eaa85aa // add v10.4s, v13.4s, v10.4s
-	WORD $0x3d80d40a // str q10, [x0, #848]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x4eaa85ca // add v10.4s, v14.4s, v10.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
-	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x3d80c80c // str q12, [x0, #800]
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc0c004 // ldr q4, [x0, #768]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e602965 // saddlp v5.4s, v11.8h
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
-	WORD $0x3dc039ab // ldr q11, [x13, #224]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc03daf // ldr q15, [x13, #240]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc041b0 // ldr q16, [x13, #256]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc045b1 // ldr q17, [x13, #272]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x3dc039b9 // ldr q25, [x13, #224]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc03dba // ldr q26, [x13, #240]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc041bb // ldr q27, [x13, #256]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc045bc // ldr q28, [x13, #272]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c174 // smull2 v20.8h, v11.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f9 // smull2 v25.8h, v15.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21a // smull2 v26.8h, v16.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c233 // smull2 v19.8h, v17.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1fd // smull2 v29.8h, v15.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21e // smull2 v30.8h, v16.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c23b // smull v27.8h, v17.8b, v23.8b
-	WORD $0x4e37c237 // smull2 v23.8h, v17.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc23f // smull v31.8h, v17.8b, v27.8b
-	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80e414 // str q20, [x0, #912]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x3dc0d014 // ldr q20, [x0, #832]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
-	WORD $0x3dc0d415 // ldr q21, [x0, #848]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
-	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3d80d813 // str q19, [x0, #864]
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d80dc0c // str q12, [x0, #880]
-	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80e00c // str q12, [x0, #896]
-	WORD $0x4e602aec // saddlp v12.4s, v23.8h
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x3dc039ab // ldr q11, [x13, #224]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc03dad // ldr q13, [x13, #240]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc041ae // ldr q14, [x13, #256]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc045af // ldr q15, [x13, #272]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc039b9 // ldr q25, [x13, #224]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc03dba // ldr q26, [x13, #240]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc041bb // ldr q27, [x13, #256]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc045bc // ldr q28, [x13, #272]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c171 // smull v17.8h, v11.8b, v16.8b
-	WORD $0x4e30c173 // smull2 v19.8h, v11.16b, v16.16b
-	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b5 // smull2 v21.8h, v13.16b, v16.16b
-	WORD $0x4e75be35 // addp v21.8h, v17.8h, v21.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1d6 // smull2 v22.8h, v14.16b, v16.16b
-	WORD $0x4e76be36 // addp v22.8h, v17.8h, v22.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1f0 // smull2 v16.8h, v15.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c177 // smull v23.8h, v11.8b, v17.8b
-	WORD $0x4e31c178 // smull2 v24.8h, v11.16b, v17.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e31c1b7 // smull v23.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b9 // smull2 v25.8h, v13.16b, v17.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e31c1d7 // smull v23.8h, v14.8b, v17.8b
-	WORD $0x4e31c1da // smull2 v26.8h, v14.16b, v17.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e31c1f7 // smull v23.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d80f413 // str q19, [x0, #976]
-	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
-	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
-	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
-	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602b53 // saddlp v19.4s, v26.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
-	WORD $0x3dc0d813 // ldr q19, [x0, #864]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80e811 // str q17, [x0, #928]
-	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80ec11 // str q17, [x0, #944]
-	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc0e013 // ldr q19, [x0, #896]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80f011 // str q17, [x0, #960]
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
-	WORD $0x3dc049ab // ldr q11, [x13, #288]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc04dad // ldr q13, [x13, #304]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc049b9 // ldr q25, [x13, #288]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc04dba // ldr q26, [x13, #304]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc051bb // ldr q27, [x13, #320]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c173 // smull v19.8h, v11.8b, v17.8b
-	WORD $0x4e31c174 // smull2 v20.8h, v11.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c1b3 // smull v19.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b5 // smull2 v21.8h, v13.16b, v17.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e31c1d3 // smull v19.8h, v14.8b, v17.8b
-	WORD $0x4e31c1d6 // smull2 v22.8h, v14.16b, v17.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e31c1f3 // smull v19.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d810414 // str q20, [x0, #1040]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184c6 // add v6.4s, v6.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0x4e602b31 // saddlp v17.4s, v25.8h
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80f812 // str q18, [x0, #992]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80fc12 // str q18, [x0, #1008]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810012 // str q18, [x0, #1024]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x3dc049ab // ldr q11, [x13, #288]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc04dad // ldr q13, [x13, #304]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc049b9 // ldr q25, [x13, #288]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc04dba // ldr q26, [x13, #304]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc051bb // ldr q27, [x13, #320]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c174 // smull2 v20.8h, v11.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e01c1 // add x1, x14, #896
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d811414 // str q20, [x0, #1104]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810812 // str q18, [x0, #1056]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810c12 // str q18, [x0, #1072]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811012 // str q18, [x0, #1088]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
-	WORD $0x3dc059ab // ldr q11, [x13, #352]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc05dad // ldr q13, [x13, #368]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc059b9 // ldr q25, [x13, #352]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc05dba // ldr q26, [x13, #368]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc061bb // ldr q27, [x13, #384]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c174 // smull2 v20.8h, v11.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e11c1 // add x1, x14, #900
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d812414 // str q20, [x0, #1168]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811812 // str q18, [x0, #1120]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811c12 // str q18, [x0, #1136]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812012 // str q18, [x0, #1152]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x3dc059ab // ldr q11, [x13, #352]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc05dad // ldr q13, [x13, #368]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc059b9 // ldr q25, [x13, #352]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc05dba // ldr q26, [x13, #368]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc061bb // ldr q27, [x13, #384]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c174 // smull2 v20.8h, v11.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17b // smull v27.8h, v11.8b, v23.8b
-	WORD $0x4e37c17c // smull2 v28.8h, v11.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc17f // smull v31.8h, v11.8b, v27.8b
-	WORD $0x4e3bc16b // smull2 v11.8h, v11.16b, v27.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc11c15 // ldr q21, [x0, #1136]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc12016 // ldr q22, [x0, #1152]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb6858c // add v12.4s, v12.4s, v22.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e21da8b // scvtf v11.4s, v20.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21da0d // scvtf v13.4s, v16.4s
-	WORD $0x4e21da2e // scvtf v14.4s, v17.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21da4f // scvtf v15.4s, v18.4s
-	WORD $0x4e21da70 // scvtf v16.4s, v19.4s
-	WORD $0x4e21dab1 // scvtf v17.4s, v21.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
-	WORD $0xbd4021b2 // ldr s18, [x13, #32]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d80a813 // str q19, [x0, #672]
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x4e32cdab // fmla v11.4s, v13.4s, v18.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e32cdeb // fmla v11.4s, v15.4s, v18.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0xbd4025a2 // ldr s2, [x13, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
-	WORD $0x4e22cd0b // fmla v11.4s, v8.4s, v2.4s
-	WORD $0x3d80ac0b // str q11, [x0, #688]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e22cdc8 // fmla v8.4s, v14.4s, v2.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
-	WORD $0x3d808c08 // str q8, [x0, #560]
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
-	WORD $0x3d807808 // str q8, [x0, #480]
-	WORD $0xbd4029a2 // ldr s2, [x13, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0xbd402da2 // ldr s2, [x13, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0x3dc0a403 // ldr q3, [x0, #656]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a403 // str q3, [x0, #656]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0xbd4021b9 // ldr s25, [x13, #32]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e39cde2 // fmla v2.4s, v15.4s, v25.4s
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e39ce6f // fmla v15.4s, v19.4s, v25.4s
+	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
+	WORD $0x3d80880f // str q15, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
+	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0xbd4025a9 // ldr s9, [x13, #36]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29ce03 // fmla v3.4s, v16.4s, v9.4s
+	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
+	WORD $0x3d80780f // str q15, [x0, #480]
+	WORD $0xbd4029a9 // ldr s9, [x13, #40]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
+	WORD $0x4e29cea7 // fmla v7.4s, v21.4s, v9.4s
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
+	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
+	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0xbd402da9 // ldr s9, [x13, #44]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
+	WORD $0x4e29cdc8 // fmla v8.4s, v14.4s, v9.4s
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
+	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	WORD $0x3d80800a // str q10, [x0, #512]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc0b005 // ldr q5, [x0, #704]
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
 	WORD $0x91089161 // add x1, x11, #548
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
-	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x910d2161 // add x1, x11, #840
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
 	WORD $0x3dc08c0c // ldr q12, [x0, #560]
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
 	WORD $0x3dc0900d // ldr q13, [x0, #576]
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x6e2addca // fmul v10.4s, v14.4s, v10.4s
+	WORD $0x6e29ddc9 // fmul v9.4s, v14.4s, v9.4s
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
@@ -1647,65 +1563,65 @@ group4:
 	WORD $0x3dc07413 // ldr q19, [x0, #464]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
 	WORD $0x3dc06413 // ldr q19, [x0, #400]
-	WORD $0x4e32cc73 // fmla v19.4s, v3.4s, v18.4s
+	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
 	WORD $0x3d806413 // str q19, [x0, #400]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e32cce3 // fmla v3.4s, v7.4s, v18.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4e32cd63 // fmla v3.4s, v11.4s, v18.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4e32cde3 // fmla v3.4s, v15.4s, v18.4s
-	WORD $0x3d803403 // str q3, [x0, #208]
-	WORD $0xfd400543 // ldr d3, [x10, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e23cc87 // fmla v7.4s, v4.4s, v3.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
-	WORD $0x3d803804 // str q4, [x0, #224]
-	WORD $0xfd400943 // ldr d3, [x10, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
-	WORD $0x3d803c04 // str q4, [x0, #240]
-	WORD $0xfd400d43 // ldr d3, [x10, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc07004 // ldr q4, [x0, #448]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e23ccc2 // fmla v2.4s, v6.4s, v3.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e23cd42 // fmla v2.4s, v10.4s, v3.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e23cdc2 // fmla v2.4s, v14.4s, v3.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e32cd62 // fmla v2.4s, v11.4s, v18.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4e32cde2 // fmla v2.4s, v15.4s, v18.4s
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1765,15 +1681,15 @@ block3_end:
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9426408 // ldr x8, [x0, #1224]
+	WORD $0xf9414c08 // ldr x8, [x0, #664]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9425c05 // ldr x5, [x0, #1208]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9025c05 // str x5, [x0, #1208]
-	WORD $0xf9425806 // ldr x6, [x0, #1200]
+	WORD $0xf9014405 // str x5, [x0, #648]
+	WORD $0xf9414006 // ldr x6, [x0, #640]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -120,22 +120,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc019ca // ldr q10, [x14, #96]
@@ -155,22 +155,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x3dc019ca // ldr q10, [x14, #96]
 	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
@@ -193,22 +193,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc029ca // ldr q10, [x14, #160]
@@ -228,22 +228,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x3dc029ca // ldr q10, [x14, #160]
 	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
@@ -266,22 +266,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
 	WORD $0x3dc039ca // ldr q10, [x14, #224]
@@ -301,22 +301,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x3dc039ca // ldr q10, [x14, #224]
 	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
@@ -339,22 +339,22 @@ block3:
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
@@ -408,7 +408,7 @@ row1_end:
 TEXT ·matmul_iq4_nl_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -426,7 +426,7 @@ TEXT ·matmul_iq4_nl_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf901cc05 // str x5, [x0, #920]
+	WORD $0xf900b405 // str x5, [x0, #360]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -444,11 +444,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf941c80a // ldr x10, [x0, #912]
+	WORD $0xf940b00a // ldr x10, [x0, #352]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf941cc0b // ldr x11, [x0, #920]
+	WORD $0xf940b40b // ldr x11, [x0, #360]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -460,37 +460,30 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803402 // str q2, [x0, #208]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803802 // str q2, [x0, #224]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804809 // str q9, [x0, #288]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d803409 // str q9, [x0, #208]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d803809 // str q9, [x0, #224]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804009 // str q9, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -501,964 +494,894 @@ block3:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0x3dc009c2 // ldr q2, [x14, #32]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc011c4 // ldr q4, [x14, #64]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc015c5 // ldr q5, [x14, #80]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc011cb // ldr q11, [x14, #64]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
 	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e6 // ld1r {v6.4s}, [x15]
-	WORD $0x0e26c047 // smull v7.8h, v2.8b, v6.8b
-	WORD $0x4e26c048 // smull2 v8.8h, v2.16b, v6.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x0e26c067 // smull v7.8h, v3.8b, v6.8b
-	WORD $0x4e26c069 // smull2 v9.8h, v3.16b, v6.16b
-	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
-	WORD $0x0e26c087 // smull v7.8h, v4.8b, v6.8b
-	WORD $0x4e26c08a // smull2 v10.8h, v4.16b, v6.16b
-	WORD $0x4e6abcea // addp v10.8h, v7.8h, v10.8h
-	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
-	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
-	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
+	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
-	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e27c06b // smull v11.8h, v3.8b, v7.8b
-	WORD $0x4e27c06d // smull2 v13.8h, v3.16b, v7.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e27c08b // smull v11.8h, v4.8b, v7.8b
-	WORD $0x4e27c08e // smull2 v14.8h, v4.16b, v7.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
-	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
+	WORD $0x4e2ec154 // smull2 v20.8h, v10.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec175 // smull2 v21.8h, v11.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
 	WORD $0x910141e1 // add x1, x15, #80
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
-	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
-	WORD $0x4e2bc071 // smull2 v17.8h, v3.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc092 // smull2 v18.8h, v4.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
+	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c156 // smull v22.8h, v10.8b, v18.8b
+	WORD $0x4e32c158 // smull2 v24.8h, v10.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
+	WORD $0x4e32c179 // smull2 v25.8h, v11.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
+	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
 	WORD $0x9101e1e1 // add x1, x15, #120
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc063 // smull2 v3.8h, v3.16b, v15.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc084 // smull2 v4.8h, v4.16b, v15.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0a5 // smull2 v5.8h, v5.16b, v15.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
+	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
+	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
+	WORD $0x0e36c15a // smull v26.8h, v10.8b, v22.8b
+	WORD $0x4e36c14a // smull2 v10.8h, v10.16b, v22.16b
+	WORD $0x4e6abf4a // addp v10.8h, v26.8h, v10.8h
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
+	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
+	WORD $0x0e36c19a // smull v26.8h, v12.8b, v22.8b
+	WORD $0x4e36c18c // smull2 v12.8h, v12.16b, v22.16b
+	WORD $0x4e6cbf4c // addp v12.8h, v26.8h, v12.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc009c2 // ldr q2, [x14, #32]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc011c4 // ldr q4, [x14, #64]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc015c5 // ldr q5, [x14, #80]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc009d9 // ldr q25, [x14, #32]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc00dda // ldr q26, [x14, #48]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc011db // ldr q27, [x14, #64]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc015dc // ldr q28, [x14, #80]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c053 // smull v19.8h, v2.8b, v18.8b
-	WORD $0x4e32c054 // smull2 v20.8h, v2.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c073 // smull v19.8h, v3.8b, v18.8b
-	WORD $0x4e32c075 // smull2 v21.8h, v3.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c093 // smull v19.8h, v4.8b, v18.8b
-	WORD $0x4e32c096 // smull2 v22.8h, v4.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c0b3 // smull v19.8h, v5.8b, v18.8b
-	WORD $0x4e32c0b2 // smull2 v18.8h, v5.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c057 // smull v23.8h, v2.8b, v19.8b
-	WORD $0x4e33c058 // smull2 v24.8h, v2.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c079 // smull2 v25.8h, v3.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c09a // smull2 v26.8h, v4.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b3 // smull2 v19.8h, v5.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910151e1 // add x1, x15, #84
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c05b // smull v27.8h, v2.8b, v23.8b
-	WORD $0x4e37c05c // smull2 v28.8h, v2.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07d // smull2 v29.8h, v3.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09e // smull2 v30.8h, v4.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0b7 // smull2 v23.8h, v5.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x9101f1e1 // add x1, x15, #124
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc05f // smull v31.8h, v2.8b, v27.8b
-	WORD $0x4e3bc042 // smull2 v2.8h, v2.16b, v27.16b
-	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
-	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
-	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
-	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x4e602bad // saddlp v13.4s, v29.8h
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x4e602bce // saddlp v14.4s, v30.8h
-	WORD $0x4eae862e // add v14.4s, v17.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4ea285e2 // add v2.4s, v15.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x4ea385e3 // add v3.4s, v15.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x4ea485e4 // add v4.4s, v15.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x4ea585e5 // add v5.4s, v15.4s, v5.4s
-	WORD $0x3d809005 // str q5, [x0, #576]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0x3dc019c5 // ldr q5, [x14, #96]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc01dcf // ldr q15, [x14, #112]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc021d0 // ldr q16, [x14, #128]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc025d1 // ldr q17, [x14, #144]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x3dc019d9 // ldr q25, [x14, #96]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc01dda // ldr q26, [x14, #112]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc021db // ldr q27, [x14, #128]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc025dc // ldr q28, [x14, #144]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c0b3 // smull v19.8h, v5.8b, v18.8b
-	WORD $0x4e32c0b4 // smull2 v20.8h, v5.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b8 // smull2 v24.8h, v5.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f9 // smull2 v25.8h, v15.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21a // smull2 v26.8h, v16.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c233 // smull2 v19.8h, v17.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910161e1 // add x1, x15, #88
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bc // smull2 v28.8h, v5.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1fd // smull2 v29.8h, v15.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21e // smull2 v30.8h, v16.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c23b // smull v27.8h, v17.8b, v23.8b
-	WORD $0x4e37c237 // smull2 v23.8h, v17.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910201e1 // add x1, x15, #128
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc23f // smull v31.8h, v17.8b, v27.8b
-	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x3dc08814 // ldr q20, [x0, #544]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602b54 // saddlp v20.4s, v26.8h
-	WORD $0x3dc08c15 // ldr q21, [x0, #560]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
-	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d809c0c // str q12, [x0, #624]
-	WORD $0x4e602aec // saddlp v12.4s, v23.8h
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
-	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
-	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
-	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
-	WORD $0x3dc019cc // ldr q12, [x14, #96]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc01dcd // ldr q13, [x14, #112]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc021ce // ldr q14, [x14, #128]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc025cf // ldr q15, [x14, #144]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc019d9 // ldr q25, [x14, #96]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc01dda // ldr q26, [x14, #112]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc021db // ldr q27, [x14, #128]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc025dc // ldr q28, [x14, #144]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c193 // smull2 v19.8h, v12.16b, v16.16b
-	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b5 // smull2 v21.8h, v13.16b, v16.16b
-	WORD $0x4e75be35 // addp v21.8h, v17.8h, v21.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1d6 // smull2 v22.8h, v14.16b, v16.16b
-	WORD $0x4e76be36 // addp v22.8h, v17.8h, v22.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1f0 // smull2 v16.8h, v15.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c197 // smull v23.8h, v12.8b, v17.8b
-	WORD $0x4e31c198 // smull2 v24.8h, v12.16b, v17.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e31c1b7 // smull v23.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b9 // smull2 v25.8h, v13.16b, v17.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e31c1d7 // smull v23.8h, v14.8b, v17.8b
-	WORD $0x4e31c1da // smull2 v26.8h, v14.16b, v17.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e31c1f7 // smull v23.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910171e1 // add x1, x15, #92
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d80b013 // str q19, [x0, #704]
-	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
-	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
-	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
-	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80a411 // str q17, [x0, #656]
-	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80a811 // str q17, [x0, #672]
-	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc09c13 // ldr q19, [x0, #624]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80ac11 // str q17, [x0, #688]
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0x3dc029cc // ldr q12, [x14, #160]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc02dcd // ldr q13, [x14, #176]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc031ce // ldr q14, [x14, #192]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc035cf // ldr q15, [x14, #208]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc029d9 // ldr q25, [x14, #160]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc02dda // ldr q26, [x14, #176]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc031db // ldr q27, [x14, #192]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc035dc // ldr q28, [x14, #208]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c193 // smull v19.8h, v12.8b, v17.8b
-	WORD $0x4e31c194 // smull2 v20.8h, v12.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c1b3 // smull v19.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b5 // smull2 v21.8h, v13.16b, v17.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e31c1d3 // smull v19.8h, v14.8b, v17.8b
-	WORD $0x4e31c1d6 // smull2 v22.8h, v14.16b, v17.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e31c1f3 // smull v19.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910181e1 // add x1, x15, #96
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910221e1 // add x1, x15, #136
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80c014 // str q20, [x0, #768]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184c6 // add v6.4s, v6.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602b31 // saddlp v17.4s, v25.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0x4e602b51 // saddlp v17.4s, v26.8h
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0a413 // ldr q19, [x0, #656]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b412 // str q18, [x0, #720]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b812 // str q18, [x0, #736]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80bc12 // str q18, [x0, #752]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3dc029cc // ldr q12, [x14, #160]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc02dcd // ldr q13, [x14, #176]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc031ce // ldr q14, [x14, #192]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc035cf // ldr q15, [x14, #208]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc029d9 // ldr q25, [x14, #160]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc02dda // ldr q26, [x14, #176]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc031db // ldr q27, [x14, #192]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc035dc // ldr q28, [x14, #208]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910191e1 // add x1, x15, #100
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910231e1 // add x1, x15, #140
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80d014 // str q20, [x0, #832]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c412 // str q18, [x0, #784]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0b813 // ldr q19, [x0, #736]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c812 // str q18, [x0, #800]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80cc12 // str q18, [x0, #816]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc03dcd // ldr q13, [x14, #240]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc041ce // ldr q14, [x14, #256]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc045cf // ldr q15, [x14, #272]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x9101a1e1 // add x1, x15, #104
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910241e1 // add x1, x15, #144
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80e014 // str q20, [x0, #896]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80d412 // str q18, [x0, #848]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80d812 // str q18, [x0, #864]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80dc12 // str q18, [x0, #880]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc03dcd // ldr q13, [x14, #240]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc041ce // ldr q14, [x14, #256]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc045cf // ldr q15, [x14, #272]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc0d815 // ldr q21, [x0, #864]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc0dc16 // ldr q22, [x0, #880]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21da0d // scvtf v13.4s, v16.4s
-	WORD $0x4e21da2e // scvtf v14.4s, v17.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21da4f // scvtf v15.4s, v18.4s
-	WORD $0x4e21da70 // scvtf v16.4s, v19.4s
-	WORD $0x4e21dab1 // scvtf v17.4s, v21.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
-	WORD $0xfd4001d3 // ldr d19, [x14, #0]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc06414 // ldr q20, [x0, #400]
-	WORD $0x4e33cd94 // fmla v20.4s, v12.4s, v19.4s
-	WORD $0x3d806414 // str q20, [x0, #400]
-	WORD $0x6e32dd08 // fmul v8.4s, v8.4s, v18.4s
-	WORD $0xfd4005cc // ldr d12, [x14, #8]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc06814 // ldr q20, [x0, #416]
-	WORD $0x4e2ccd14 // fmla v20.4s, v8.4s, v12.4s
-	WORD $0x3d806814 // str q20, [x0, #416]
-	WORD $0x6e32dd28 // fmul v8.4s, v9.4s, v18.4s
-	WORD $0xfd4009c9 // ldr d9, [x14, #16]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc06c14 // ldr q20, [x0, #432]
-	WORD $0x4e29cd14 // fmla v20.4s, v8.4s, v9.4s
-	WORD $0x3d806c14 // str q20, [x0, #432]
-	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
-	WORD $0xfd400dc8 // ldr d8, [x14, #24]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07012 // ldr q18, [x0, #448]
-	WORD $0x4e28ccd2 // fmla v18.4s, v6.4s, v8.4s
-	WORD $0x3d807012 // str q18, [x0, #448]
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	WORD $0xfd4001da // ldr d26, [x14, #0]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0x4e3acde2 // fmla v2.4s, v15.4s, v26.4s
+	WORD $0x6e39de0f // fmul v15.4s, v16.4s, v25.4s
+	WORD $0xfd4005d0 // ldr d16, [x14, #8]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e30cde3 // fmla v3.4s, v15.4s, v16.4s
+	WORD $0x6e39de2f // fmul v15.4s, v17.4s, v25.4s
+	WORD $0xfd4009d1 // ldr d17, [x14, #16]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e31cde4 // fmla v4.4s, v15.4s, v17.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0xfd400dcf // ldr d15, [x14, #24]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2fcda5 // fmla v5.4s, v13.4s, v15.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x3d805412 // str q18, [x0, #336]
-	WORD $0x6e26ddaa // fmul v10.4s, v13.4s, v6.4s
-	WORD $0x3dc0580d // ldr q13, [x0, #352]
-	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	WORD $0x3d80580d // str q13, [x0, #352]
-	WORD $0x6e26ddca // fmul v10.4s, v14.4s, v6.4s
-	WORD $0x3dc05c0d // ldr q13, [x0, #368]
-	WORD $0x4e29cd4d // fmla v13.4s, v10.4s, v9.4s
-	WORD $0x3d805c0d // str q13, [x0, #368]
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x4e3ace79 // fmla v25.4s, v19.4s, v26.4s
+	WORD $0x3d805419 // str q25, [x0, #336]
+	WORD $0x6e2dde93 // fmul v19.4s, v20.4s, v13.4s
+	WORD $0x4e30ce66 // fmla v6.4s, v19.4s, v16.4s
+	WORD $0x6e2ddeb3 // fmul v19.4s, v21.4s, v13.4s
+	WORD $0x4e31ce67 // fmla v7.4s, v19.4s, v17.4s
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	WORD $0x4e2fcda8 // fmla v8.4s, v13.4s, v15.4s
 	WORD $0x9101c1e1 // add x1, x15, #112
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dde7 // fmul v7.4s, v15.4s, v6.4s
-	WORD $0x3dc0440a // ldr q10, [x0, #272]
-	WORD $0x4e33ccea // fmla v10.4s, v7.4s, v19.4s
-	WORD $0x3d80440a // str q10, [x0, #272]
-	WORD $0x6e26de07 // fmul v7.4s, v16.4s, v6.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
-	WORD $0x3d80480a // str q10, [x0, #288]
-	WORD $0x6e26de27 // fmul v7.4s, v17.4s, v6.4s
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
-	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	WORD $0x3d804c0a // str q10, [x0, #304]
-	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2ddece // fmul v14.4s, v22.4s, v13.4s
+	WORD $0x3dc04413 // ldr q19, [x0, #272]
+	WORD $0x4e3acdd3 // fmla v19.4s, v14.4s, v26.4s
+	WORD $0x3d804413 // str q19, [x0, #272]
+	WORD $0x6e2ddeee // fmul v14.4s, v23.4s, v13.4s
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e30cdd3 // fmla v19.4s, v14.4s, v16.4s
+	WORD $0x3d804813 // str q19, [x0, #288]
+	WORD $0x6e2ddf0e // fmul v14.4s, v24.4s, v13.4s
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x4e31cdd3 // fmla v19.4s, v14.4s, v17.4s
+	WORD $0x3d804c13 // str q19, [x0, #304]
+	WORD $0x6e2dde4d // fmul v13.4s, v18.4s, v13.4s
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
+	WORD $0x3d80500e // str q14, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc03407 // ldr q7, [x0, #208]
-	WORD $0x4e33cc47 // fmla v7.4s, v2.4s, v19.4s
-	WORD $0x3d803407 // str q7, [x0, #208]
-	WORD $0x6e26dc62 // fmul v2.4s, v3.4s, v6.4s
-	WORD $0x3dc03803 // ldr q3, [x0, #224]
-	WORD $0x4e2ccc43 // fmla v3.4s, v2.4s, v12.4s
-	WORD $0x3d803803 // str q3, [x0, #224]
-	WORD $0x6e26dc82 // fmul v2.4s, v4.4s, v6.4s
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x6e26dca2 // fmul v2.4s, v5.4s, v6.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
+	WORD $0x4e3acd2e // fmla v14.4s, v9.4s, v26.4s
+	WORD $0x3d80340e // str q14, [x0, #208]
+	WORD $0x6e2ddd49 // fmul v9.4s, v10.4s, v13.4s
+	WORD $0x3dc0380a // ldr q10, [x0, #224]
+	WORD $0x4e30cd2a // fmla v10.4s, v9.4s, v16.4s
+	WORD $0x3d80380a // str q10, [x0, #224]
+	WORD $0x6e2ddd69 // fmul v9.4s, v11.4s, v13.4s
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
+	WORD $0x4e31cd2a // fmla v10.4s, v9.4s, v17.4s
+	WORD $0x3d803c0a // str q10, [x0, #240]
+	WORD $0x6e2ddd89 // fmul v9.4s, v12.4s, v13.4s
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x4e2fcd2a // fmla v10.4s, v9.4s, v15.4s
+	WORD $0x3d80400a // str q10, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -1471,14 +1394,10 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x3d8009a4 // str q4, [x13, #32]
+	WORD $0x3d800da5 // str q5, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
@@ -1486,12 +1405,9 @@ block3_end:
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800da2 // str q2, [x13, #48]
+	WORD $0x3d8005a6 // str q6, [x13, #16]
+	WORD $0x3d8009a7 // str q7, [x13, #32]
+	WORD $0x3d800da8 // str q8, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4

@@ -140,22 +140,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
 	WORD $0x3dc039ce // ldr q14, [x14, #224]
@@ -175,22 +175,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x3dc039ce // ldr q14, [x14, #224]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
@@ -213,22 +213,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
 	WORD $0x3dc049ce // ldr q14, [x14, #288]
@@ -248,22 +248,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x3dc049ce // ldr q14, [x14, #288]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
@@ -286,22 +286,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
 	WORD $0x3dc059ce // ldr q14, [x14, #352]
@@ -321,22 +321,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x3dc059ce // ldr q14, [x14, #352]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
@@ -359,22 +359,22 @@ group4:
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
@@ -459,7 +459,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9024802 // str x2, [x0, #1168]
+	WORD $0xf9013002 // str x2, [x0, #608]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -475,10 +475,10 @@ TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9025803 // str x3, [x0, #1200]
+	WORD $0xf9014003 // str x3, [x0, #640]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9024c04 // str x4, [x0, #1176]
+	WORD $0xf9013404 // str x4, [x0, #616]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -487,25 +487,25 @@ TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9025006 // str x6, [x0, #1184]
+	WORD $0xf9013806 // str x6, [x0, #624]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9025406 // str x6, [x0, #1192]
-	WORD $0xf9425006 // ldr x6, [x0, #1184]
+	WORD $0xf9013c06 // str x6, [x0, #632]
+	WORD $0xf9413806 // ldr x6, [x0, #624]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9425406 // ldr x6, [x0, #1192]
+	WORD $0xf9413c06 // ldr x6, [x0, #632]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9424807 // ldr x7, [x0, #1168]
+	WORD $0xf9413007 // ldr x7, [x0, #608]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9425407 // ldr x7, [x0, #1192]
+	WORD $0xf9413c07 // ldr x7, [x0, #632]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9424c08 // ldr x8, [x0, #1176]
+	WORD $0xf9413408 // ldr x8, [x0, #616]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -515,7 +515,7 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf942580a // ldr x10, [x0, #1200]
+	WORD $0xf941400a // ldr x10, [x0, #640]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
@@ -563,37 +563,30 @@ block3:
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -601,1051 +594,974 @@ group4:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc031cb // ldr q11, [x14, #192]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc035cc // ldr q12, [x14, #208]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e6 // ld1r {v6.4s}, [x15]
-	WORD $0x0e26c047 // smull v7.8h, v2.8b, v6.8b
-	WORD $0x4e26c048 // smull2 v8.8h, v2.16b, v6.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x0e26c067 // smull v7.8h, v3.8b, v6.8b
-	WORD $0x4e26c069 // smull2 v9.8h, v3.16b, v6.16b
-	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
-	WORD $0x0e26c087 // smull v7.8h, v4.8b, v6.8b
-	WORD $0x4e26c08a // smull2 v10.8h, v4.16b, v6.16b
-	WORD $0x4e6abcea // addp v10.8h, v7.8h, v10.8h
-	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
-	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
-	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
+	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
-	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e27c06b // smull v11.8h, v3.8b, v7.8b
-	WORD $0x4e27c06d // smull2 v13.8h, v3.16b, v7.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e27c08b // smull v11.8h, v4.8b, v7.8b
-	WORD $0x4e27c08e // smull2 v14.8h, v4.16b, v7.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
-	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
+	WORD $0x4e2ec154 // smull2 v20.8h, v10.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec175 // smull2 v21.8h, v11.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
 	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
-	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
-	WORD $0x4e2bc071 // smull2 v17.8h, v3.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc092 // smull2 v18.8h, v4.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
+	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c156 // smull v22.8h, v10.8b, v18.8b
+	WORD $0x4e32c158 // smull2 v24.8h, v10.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
+	WORD $0x4e32c179 // smull2 v25.8h, v11.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
+	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
 	WORD $0x910db1e1 // add x1, x15, #876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc063 // smull2 v3.8h, v3.16b, v15.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc084 // smull2 v4.8h, v4.16b, v15.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0a5 // smull2 v5.8h, v5.16b, v15.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
+	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
+	WORD $0x4e69bf49 // addp v9.8h, v26.8h, v9.8h
+	WORD $0x0e36c15a // smull v26.8h, v10.8b, v22.8b
+	WORD $0x4e36c14a // smull2 v10.8h, v10.16b, v22.16b
+	WORD $0x4e6abf4a // addp v10.8h, v26.8h, v10.8h
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
+	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
+	WORD $0x0e36c19a // smull v26.8h, v12.8b, v22.8b
+	WORD $0x4e36c18c // smull2 v12.8h, v12.16b, v22.16b
+	WORD $0x4e6cbf4c // addp v12.8h, v26.8h, v12.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc029d9 // ldr q25, [x14, #160]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc02dda // ldr q26, [x14, #176]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc031db // ldr q27, [x14, #192]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc035dc // ldr q28, [x14, #208]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c053 // smull v19.8h, v2.8b, v18.8b
-	WORD $0x4e32c054 // smull2 v20.8h, v2.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c073 // smull v19.8h, v3.8b, v18.8b
-	WORD $0x4e32c075 // smull2 v21.8h, v3.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c093 // smull v19.8h, v4.8b, v18.8b
-	WORD $0x4e32c096 // smull2 v22.8h, v4.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c0b3 // smull v19.8h, v5.8b, v18.8b
-	WORD $0x4e32c0b2 // smull2 v18.8h, v5.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c057 // smull v23.8h, v2.8b, v19.8b
-	WORD $0x4e33c058 // smull2 v24.8h, v2.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c079 // smull2 v25.8h, v3.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c09a // smull2 v26.8h, v4.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b3 // smull2 v19.8h, v5.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910931e1 // add x1, x15, #588
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c05b // smull v27.8h, v2.8b, v23.8b
-	WORD $0x4e37c05c // smull2 v28.8h, v2.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07d // smull2 v29.8h, v3.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09e // smull2 v30.8h, v4.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0b7 // smull2 v23.8h, v5.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910dc1e1 // add x1, x15, #880
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc05f // smull v31.8h, v2.8b, v27.8b
-	WORD $0x4e3bc042 // smull2 v2.8h, v2.16b, v27.16b
-	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80c40c // str q12, [x0, #784]
-	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80c80c // str q12, [x0, #800]
-	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d80cc0c // str q12, [x0, #816]
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
-	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x3d80d00c // str q12, [x0, #832]
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x4ea285c2 // add v2.4s, v14.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x4ea385c3 // add v3.4s, v14.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4ea485c4 // add v4.4s, v14.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x4ea585c5 // add v5.4s, v14.4s, v5.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039ce // ldr q14, [x14, #224]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc03dcf // ldr q15, [x14, #240]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc041d0 // ldr q16, [x14, #256]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc045d1 // ldr q17, [x14, #272]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d4 // smull2 v20.8h, v14.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1d8 // smull2 v24.8h, v14.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f9 // smull2 v25.8h, v15.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21a // smull2 v26.8h, v16.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c233 // smull2 v19.8h, v17.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910941e1 // add x1, x15, #592
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1dc // smull2 v28.8h, v14.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1fd // smull2 v29.8h, v15.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c21b // smull v27.8h, v16.8b, v23.8b
-	WORD $0x4e37c21e // smull2 v30.8h, v16.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c23b // smull v27.8h, v17.8b, v23.8b
-	WORD $0x4e37c237 // smull2 v23.8h, v17.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910dd1e1 // add x1, x15, #884
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e3bc21f // smull v31.8h, v16.8b, v27.8b
-	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e3bc23f // smull v31.8h, v17.8b, v27.8b
-	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80e008 // str q8, [x0, #896]
-	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602b54 // saddlp v20.4s, v26.8h
-	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x3dc0d015 // ldr q21, [x0, #832]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3d80d413 // str q19, [x0, #848]
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d80d80c // str q12, [x0, #864]
-	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80dc0c // str q12, [x0, #880]
-	WORD $0x4e602aec // saddlp v12.4s, v23.8h
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc03dcd // ldr q13, [x14, #240]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc041ce // ldr q14, [x14, #256]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc045cf // ldr q15, [x14, #272]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c193 // smull2 v19.8h, v12.16b, v16.16b
-	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b5 // smull2 v21.8h, v13.16b, v16.16b
-	WORD $0x4e75be35 // addp v21.8h, v17.8h, v21.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1d6 // smull2 v22.8h, v14.16b, v16.16b
-	WORD $0x4e76be36 // addp v22.8h, v17.8h, v22.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1f0 // smull2 v16.8h, v15.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c197 // smull v23.8h, v12.8b, v17.8b
-	WORD $0x4e31c198 // smull2 v24.8h, v12.16b, v17.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e31c1b7 // smull v23.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b9 // smull2 v25.8h, v13.16b, v17.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e31c1d7 // smull v23.8h, v14.8b, v17.8b
-	WORD $0x4e31c1da // smull2 v26.8h, v14.16b, v17.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e31c1f7 // smull v23.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910951e1 // add x1, x15, #596
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910de1e1 // add x1, x15, #888
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d80f013 // str q19, [x0, #960]
-	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
-	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
-	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
-	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80e411 // str q17, [x0, #912]
-	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc0d813 // ldr q19, [x0, #864]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80e811 // str q17, [x0, #928]
-	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80ec11 // str q17, [x0, #944]
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049cc // ldr q12, [x14, #288]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc04dcd // ldr q13, [x14, #304]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc051ce // ldr q14, [x14, #320]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc055cf // ldr q15, [x14, #336]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc049d9 // ldr q25, [x14, #288]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc04dda // ldr q26, [x14, #304]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc051db // ldr q27, [x14, #320]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc055dc // ldr q28, [x14, #336]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c193 // smull v19.8h, v12.8b, v17.8b
-	WORD $0x4e31c194 // smull2 v20.8h, v12.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c1b3 // smull v19.8h, v13.8b, v17.8b
-	WORD $0x4e31c1b5 // smull2 v21.8h, v13.16b, v17.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e31c1d3 // smull v19.8h, v14.8b, v17.8b
-	WORD $0x4e31c1d6 // smull2 v22.8h, v14.16b, v17.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e31c1f3 // smull v19.8h, v15.8b, v17.8b
-	WORD $0x4e31c1f1 // smull2 v17.8h, v15.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910961e1 // add x1, x15, #600
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910df1e1 // add x1, x15, #892
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d810014 // str q20, [x0, #1024]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb184c6 // add v6.4s, v6.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602b31 // saddlp v17.4s, v25.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0x4e602b51 // saddlp v17.4s, v26.8h
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80f412 // str q18, [x0, #976]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80f812 // str q18, [x0, #992]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80fc12 // str q18, [x0, #1008]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3dc049cc // ldr q12, [x14, #288]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc04dcd // ldr q13, [x14, #304]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc051ce // ldr q14, [x14, #320]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc055cf // ldr q15, [x14, #336]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc049d9 // ldr q25, [x14, #288]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc04dda // ldr q26, [x14, #304]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc051db // ldr q27, [x14, #320]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc055dc // ldr q28, [x14, #336]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910971e1 // add x1, x15, #604
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e01e1 // add x1, x15, #896
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d811014 // str q20, [x0, #1088]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810412 // str q18, [x0, #1040]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810812 // str q18, [x0, #1056]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810c12 // str q18, [x0, #1072]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
 	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059cc // ldr q12, [x14, #352]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc05dcd // ldr q13, [x14, #368]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc061ce // ldr q14, [x14, #384]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065cf // ldr q15, [x14, #400]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc061db // ldr q27, [x14, #384]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc065dc // ldr q28, [x14, #400]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910981e1 // add x1, x15, #608
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e11e1 // add x1, x15, #900
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d812014 // str q20, [x0, #1152]
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc10413 // ldr q19, [x0, #1040]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811412 // str q18, [x0, #1104]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811812 // str q18, [x0, #1120]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811c12 // str q18, [x0, #1136]
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3dc059cc // ldr q12, [x14, #352]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc05dcd // ldr q13, [x14, #368]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc061ce // ldr q14, [x14, #384]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc065cf // ldr q15, [x14, #400]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc061db // ldr q27, [x14, #384]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc065dc // ldr q28, [x14, #400]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c194 // smull2 v20.8h, v12.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1b5 // smull2 v21.8h, v13.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d6 // smull2 v22.8h, v14.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f2 // smull2 v18.8h, v15.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c198 // smull2 v24.8h, v12.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1b9 // smull2 v25.8h, v13.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1da // smull2 v26.8h, v14.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1f3 // smull2 v19.8h, v15.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x910991e1 // add x1, x15, #612
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c19c // smull2 v28.8h, v12.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c1bb // smull v27.8h, v13.8b, v23.8b
-	WORD $0x4e37c1bd // smull2 v29.8h, v13.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
-	WORD $0x4e37c1de // smull2 v30.8h, v14.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c1fb // smull v27.8h, v15.8b, v23.8b
-	WORD $0x4e37c1f7 // smull2 v23.8h, v15.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x910e21e1 // add x1, x15, #904
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e3bc1bf // smull v31.8h, v13.8b, v27.8b
-	WORD $0x4e3bc1ad // smull2 v13.8h, v13.16b, v27.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e3bc1df // smull v31.8h, v14.8b, v27.8b
-	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e3bc1ff // smull v31.8h, v15.8b, v27.8b
-	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
-	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc11815 // ldr q21, [x0, #1120]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc11c16 // ldr q22, [x0, #1136]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21da0d // scvtf v13.4s, v16.4s
-	WORD $0x4e21da2e // scvtf v14.4s, v17.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21da4f // scvtf v15.4s, v18.4s
-	WORD $0x4e21da70 // scvtf v16.4s, v19.4s
-	WORD $0x4e21dab1 // scvtf v17.4s, v21.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98411c0 // prfm pldl1keep, [x14, #2080]
-	WORD $0xbd4021d2 // ldr s18, [x14, #32]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
-	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d80b013 // str q19, [x0, #704]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
-	WORD $0x4e32cd4c // fmla v12.4s, v10.4s, v18.4s
-	WORD $0x3d80a00c // str q12, [x0, #640]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x4e32cdea // fmla v10.4s, v15.4s, v18.4s
-	WORD $0x3d80900a // str q10, [x0, #576]
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
-	WORD $0x4e32cc4a // fmla v10.4s, v2.4s, v18.4s
-	WORD $0x3d80800a // str q10, [x0, #512]
-	WORD $0xbd4025c2 // ldr s2, [x14, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x4e22cd0a // fmla v10.4s, v8.4s, v2.4s
-	WORD $0x3d80ac0a // str q10, [x0, #688]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e22cda8 // fmla v8.4s, v13.4s, v2.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
-	WORD $0x3d808c08 // str q8, [x0, #560]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
-	WORD $0x3d807c08 // str q8, [x0, #496]
-	WORD $0xbd4029c2 // ldr s2, [x14, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0xbd402dc2 // ldr s2, [x14, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0a403 // ldr q3, [x0, #656]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80a403 // str q3, [x0, #656]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0xbd4021d9 // ldr s25, [x14, #32]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e39cde2 // fmla v2.4s, v15.4s, v25.4s
+	WORD $0x4e39ce66 // fmla v6.4s, v19.4s, v25.4s
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
+	WORD $0x3d80800f // str q15, [x0, #512]
+	WORD $0xbd4025c9 // ldr s9, [x14, #36]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29ce03 // fmla v3.4s, v16.4s, v9.4s
+	WORD $0x4e29ce87 // fmla v7.4s, v20.4s, v9.4s
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
+	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
+	WORD $0x3d807c0f // str q15, [x0, #496]
+	WORD $0xbd4029c9 // ldr s9, [x14, #40]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
+	WORD $0x4e29cea8 // fmla v8.4s, v21.4s, v9.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
+	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0xbd402dc9 // ldr s9, [x14, #44]
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x4e29cdca // fmla v10.4s, v14.4s, v9.4s
+	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
+	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
+	WORD $0x3d80740a // str q10, [x0, #464]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400164 // ldr d4, [x11, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400565 // ldr d5, [x11, #8]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400966 // ldr d6, [x11, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc0a403 // ldr q3, [x0, #656]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400d63 // ldr d3, [x11, #24]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0xfd40016a // ldr d10, [x11, #0]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
+	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x6e29dc62 // fmul v2.4s, v3.4s, v9.4s
+	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
+	WORD $0x3d80680b // str q11, [x0, #416]
+	WORD $0x6e29dc82 // fmul v2.4s, v4.4s, v9.4s
+	WORD $0xfd400964 // ldr d4, [x11, #16]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e24cc4b // fmla v11.4s, v2.4s, v4.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e29dca2 // fmul v2.4s, v5.4s, v9.4s
+	WORD $0xfd400d65 // ldr d5, [x11, #24]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
+	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
+	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
+	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x3dc07804 // ldr q4, [x0, #480]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d803c05 // str q5, [x0, #240]
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -1710,10 +1626,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9425406 // ldr x6, [x0, #1192]
+	WORD $0xf9413c06 // ldr x6, [x0, #632]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9025406 // str x6, [x0, #1192]
-	WORD $0xf9425007 // ldr x7, [x0, #1184]
+	WORD $0xf9013c06 // str x6, [x0, #632]
+	WORD $0xf9413807 // ldr x7, [x0, #624]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1724,7 +1640,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1740,10 +1656,10 @@ TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9008c04 // str x4, [x0, #280]
+	WORD $0xf9007404 // str x4, [x0, #232]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1752,25 +1668,25 @@ TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009406 // str x6, [x0, #296]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9007c06 // str x6, [x0, #248]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409407 // ldr x7, [x0, #296]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408c08 // ldr x8, [x0, #280]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1780,7 +1696,7 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940980a // ldr x10, [x0, #304]
+	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1789,11 +1705,8 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803806 // str q6, [x0, #224]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1807,14 +1720,14 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1822,543 +1735,537 @@ group4:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
-	WORD $0x3dc029ce // ldr q14, [x14, #160]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc02dcf // ldr q15, [x14, #176]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc031d0 // ldr q16, [x14, #192]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x3dc029d1 // ldr q17, [x14, #160]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc031d3 // ldr q19, [x14, #192]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc035d4 // ldr q20, [x14, #208]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f2 // ld1r {v18.4s}, [x15]
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1d4 // smull2 v20.8h, v14.16b, v18.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
-	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4d40c9f5 // ld1r {v21.4s}, [x15]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
 	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1ce // smull2 v14.8h, v14.16b, v19.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc029d6 // ldr q22, [x14, #160]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc02dd7 // ldr q23, [x14, #176]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc031d8 // ldr q24, [x14, #192]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc035d9 // ldr q25, [x14, #208]
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x3dc029d9 // ldr q25, [x14, #160]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc02dda // ldr q26, [x14, #176]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc031db // ldr q27, [x14, #192]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc035dc // ldr q28, [x14, #208]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
 	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
-	WORD $0x3dc039d6 // ldr q22, [x14, #224]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc041d8 // ldr q24, [x14, #256]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc045d9 // ldr q25, [x14, #272]
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x3dc039d6 // ldr q22, [x14, #224]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc041d8 // ldr q24, [x14, #256]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc045d9 // ldr q25, [x14, #272]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
+	WORD $0x3dc039d9 // ldr q25, [x14, #224]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc03dda // ldr q26, [x14, #240]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc041db // ldr q27, [x14, #256]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
 	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
-	WORD $0x3dc049d6 // ldr q22, [x14, #288]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x3dc049d9 // ldr q25, [x14, #288]
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x3dc04dda // ldr q26, [x14, #304]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc051db // ldr q27, [x14, #320]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc055dc // ldr q28, [x14, #336]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x3dc049d6 // ldr q22, [x14, #288]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
+	WORD $0x3dc049d9 // ldr q25, [x14, #288]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc04dda // ldr q26, [x14, #304]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc051db // ldr q27, [x14, #320]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc055dc // ldr q28, [x14, #336]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
 	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
-	WORD $0x3dc059d6 // ldr q22, [x14, #352]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc061d8 // ldr q24, [x14, #384]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc065d9 // ldr q25, [x14, #400]
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc061db // ldr q27, [x14, #384]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc065dc // ldr q28, [x14, #400]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x3dc059d6 // ldr q22, [x14, #352]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc061d8 // ldr q24, [x14, #384]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc065d9 // ldr q25, [x14, #400]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
+	WORD $0x3dc059d9 // ldr q25, [x14, #352]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc05dda // ldr q26, [x14, #368]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc061db // ldr q27, [x14, #384]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc065dc // ldr q28, [x14, #400]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
 	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
-	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
-	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
-	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
-	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
-	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
-	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
-	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98694 // add v20.4s, v20.4s, v25.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98411c0 // prfm pldl1keep, [x14, #2080]
-	WORD $0xbd4021d6 // ldr s22, [x14, #32]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e36ce66 // fmla v6.4s, v19.4s, v22.4s
-	WORD $0x4e36cdca // fmla v10.4s, v14.4s, v22.4s
-	WORD $0xbd4025ce // ldr s14, [x14, #36]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece87 // fmla v7.4s, v20.4s, v14.4s
-	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
-	WORD $0xbd4029ce // ldr s14, [x14, #40]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecea8 // fmla v8.4s, v21.4s, v14.4s
-	WORD $0x4e2ece0c // fmla v12.4s, v16.4s, v14.4s
-	WORD $0xbd402dce // ldr s14, [x14, #44]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece49 // fmla v9.4s, v18.4s, v14.4s
-	WORD $0x4e2ece2d // fmla v13.4s, v17.4s, v14.4s
+	WORD $0xbd4021d9 // ldr s25, [x14, #32]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e39cec9 // fmla v9.4s, v22.4s, v25.4s
+	WORD $0x4e39ce2d // fmla v13.4s, v17.4s, v25.4s
+	WORD $0xbd4025d1 // ldr s17, [x14, #36]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31ceea // fmla v10.4s, v23.4s, v17.4s
+	WORD $0x4e31ce4e // fmla v14.4s, v18.4s, v17.4s
+	WORD $0xbd4029d1 // ldr s17, [x14, #40]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31cf0b // fmla v11.4s, v24.4s, v17.4s
+	WORD $0x4e31ce6f // fmla v15.4s, v19.4s, v17.4s
+	WORD $0xbd402dd1 // ldr s17, [x14, #44]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31ce90 // fmla v16.4s, v20.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0xfd40016f // ldr d15, [x11, #0]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2fccc2 // fmla v2.4s, v6.4s, v15.4s
-	WORD $0x6e2edce6 // fmul v6.4s, v7.4s, v14.4s
-	WORD $0xfd400567 // ldr d7, [x11, #8]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
-	WORD $0x6e2edd06 // fmul v6.4s, v8.4s, v14.4s
-	WORD $0xfd400968 // ldr d8, [x11, #16]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x6e2edd26 // fmul v6.4s, v9.4s, v14.4s
-	WORD $0xfd400d69 // ldr d9, [x11, #24]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29ccc5 // fmla v5.4s, v6.4s, v9.4s
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xfd400172 // ldr d18, [x11, #0]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e32cd22 // fmla v2.4s, v9.4s, v18.4s
+	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
+	WORD $0xfd40056a // ldr d10, [x11, #8]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
+	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
+	WORD $0xfd40096b // ldr d11, [x11, #16]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
+	WORD $0xfd400d6c // ldr d12, [x11, #24]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e2ccd25 // fmla v5.4s, v9.4s, v12.4s
 	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
-	WORD $0x3dc0340e // ldr q14, [x0, #208]
-	WORD $0x4e2fcd4e // fmla v14.4s, v10.4s, v15.4s
-	WORD $0x3d80340e // str q14, [x0, #208]
-	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
-	WORD $0x3dc0380b // ldr q11, [x0, #224]
-	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80380b // str q11, [x0, #224]
-	WORD $0x6e26dd87 // fmul v7.4s, v12.4s, v6.4s
-	WORD $0x3dc03c0a // ldr q10, [x0, #240]
-	WORD $0x4e28ccea // fmla v10.4s, v7.4s, v8.4s
-	WORD $0x3d803c0a // str q10, [x0, #240]
-	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc03411 // ldr q17, [x0, #208]
+	WORD $0x4e32cdb1 // fmla v17.4s, v13.4s, v18.4s
+	WORD $0x3d803411 // str q17, [x0, #208]
+	WORD $0x6e29ddcd // fmul v13.4s, v14.4s, v9.4s
+	WORD $0x4e2acda6 // fmla v6.4s, v13.4s, v10.4s
+	WORD $0x6e29ddea // fmul v10.4s, v15.4s, v9.4s
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	WORD $0x6e29de09 // fmul v9.4s, v16.4s, v9.4s
+	WORD $0x4e2ccd28 // fmla v8.4s, v9.4s, v12.4s
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -2382,21 +2289,18 @@ block3_end:
 	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x3d800526 // str q6, [x9, #16]
+	WORD $0x3d800927 // str q7, [x9, #32]
+	WORD $0x3d800d28 // str q8, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009406 // str x6, [x0, #296]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9007c06 // str x6, [x0, #248]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

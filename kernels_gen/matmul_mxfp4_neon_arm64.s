@@ -324,25 +324,25 @@ block3:
 	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
 	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
 	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
-	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
-	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
-	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x0e34c22c // smull v12.8h, v17.8b, v20.8b
+	WORD $0x4e34c230 // smull2 v16.8h, v17.16b, v20.16b
+	WORD $0x4e70bd90 // addp v16.8h, v12.8h, v16.8h
+	WORD $0x4e7085ac // add v12.8h, v13.8h, v16.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x0e34c24c // smull v12.8h, v18.8b, v20.8b
+	WORD $0x4e34c24d // smull2 v13.8h, v18.16b, v20.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d85cc // add v12.8h, v14.8h, v13.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x0e34c26c // smull v12.8h, v19.8b, v20.8b
+	WORD $0x4e34c26d // smull2 v13.8h, v19.16b, v20.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d85ec // add v12.8h, v15.8h, v13.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1166,110 +1166,110 @@ block3:
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
 	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
 	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d856b // add v11.8h, v11.8h, v29.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768442 // add v2.8h, v2.8h, v22.8h
-	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8463 // add v3.8h, v3.8h, v26.8h
-	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8484 // add v4.8h, v4.8h, v26.8h
-	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a84a5 // add v5.8h, v5.8h, v26.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x0e3dc34f // smull v15.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35e // smull2 v30.8h, v26.16b, v29.16b
+	WORD $0x4e7ebdfe // addp v30.8h, v15.8h, v30.8h
+	WORD $0x4e7e860f // add v15.8h, v16.8h, v30.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x0e3dc36f // smull v15.8h, v27.8b, v29.8b
+	WORD $0x4e3dc370 // smull2 v16.8h, v27.16b, v29.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70862f // add v15.8h, v17.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x0e3dc38f // smull v15.8h, v28.8b, v29.8b
+	WORD $0x4e3dc390 // smull2 v16.8h, v28.16b, v29.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7084e7 // add v7.8h, v7.8h, v16.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
-	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
-	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602aad // saddlp v13.4s, v21.8h
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x3dc09410 // ldr q16, [x0, #592]
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c2cf // smull v15.8h, v22.8b, v7.8b
+	WORD $0x4e27c2d0 // smull2 v16.8h, v22.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70866f // add v15.8h, v19.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x0e27c34f // smull v15.8h, v26.8b, v7.8b
+	WORD $0x4e27c350 // smull2 v16.8h, v26.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70868f // add v15.8h, v20.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x0e27c36f // smull v15.8h, v27.8b, v7.8b
+	WORD $0x4e27c370 // smull2 v16.8h, v27.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086af // add v15.8h, v21.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x0e27c38f // smull v15.8h, v28.8b, v7.8b
+	WORD $0x4e27c387 // smull2 v7.8h, v28.16b, v7.16b
+	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
+	WORD $0x4e678567 // add v7.8h, v11.8h, v7.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc2cf // smull v15.8h, v22.8b, v11.8b
+	WORD $0x4e2bc2d0 // smull2 v16.8h, v22.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086ef // add v15.8h, v23.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x0e2bc350 // smull v16.8h, v26.8b, v11.8b
+	WORD $0x4e2bc351 // smull2 v17.8h, v26.16b, v11.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e718710 // add v16.8h, v24.8h, v17.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x0e2bc371 // smull v17.8h, v27.8b, v11.8b
+	WORD $0x4e2bc373 // smull2 v19.8h, v27.16b, v11.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
+	WORD $0x4e738731 // add v17.8h, v25.8h, v19.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x0e2bc393 // smull v19.8h, v28.8b, v11.8b
+	WORD $0x4e2bc38b // smull2 v11.8h, v28.16b, v11.16b
+	WORD $0x4e6bbe6b // addp v11.8h, v19.8h, v11.8h
+	WORD $0x4e6b864b // add v11.8h, v18.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c2d3 // smull v19.8h, v22.8b, v18.8b
+	WORD $0x4e32c2d4 // smull2 v20.8h, v22.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748442 // add v2.8h, v2.8h, v20.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
+	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x4ea28662 // add v2.4s, v19.4s, v2.4s
+	WORD $0x0e32c353 // smull v19.8h, v26.8b, v18.8b
+	WORD $0x4e32c354 // smull2 v20.8h, v26.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
+	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x4ea38663 // add v3.4s, v19.4s, v3.4s
+	WORD $0x0e32c373 // smull v19.8h, v27.8b, v18.8b
+	WORD $0x4e32c374 // smull2 v20.8h, v27.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x4ea48664 // add v4.4s, v19.4s, v4.4s
+	WORD $0x0e32c393 // smull v19.8h, v28.8b, v18.8b
+	WORD $0x4e32c392 // smull2 v18.8h, v28.16b, v18.16b
+	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4e7284a5 // add v5.8h, v5.8h, v18.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x3dc07c12 // ldr q18, [x0, #496]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
@@ -1277,14 +1277,14 @@ block3:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -1297,16 +1297,16 @@ block3:
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dce7 // fmul v7.4s, v7.4s, v18.4s
 	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
 	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e32dce7 // fmul v7.4s, v7.4s, v18.4s
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
 	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
 	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
@@ -1358,22 +1358,22 @@ block3:
 	WORD $0x4e32cd16 // fmla v22.4s, v8.4s, v18.4s
 	WORD $0x3d806416 // str q22, [x0, #400]
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
+	WORD $0x4e32cd88 // fmla v8.4s, v12.4s, v18.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
-	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc03407 // ldr q7, [x0, #208]
-	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e32cde8 // fmla v8.4s, v15.4s, v18.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x4e32cc48 // fmla v8.4s, v2.4s, v18.4s
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x4e33cd22 // fmla v2.4s, v9.4s, v19.4s
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e33cd82 // fmla v2.4s, v12.4s, v19.4s
+	WORD $0x4e33cda2 // fmla v2.4s, v13.4s, v19.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
+	WORD $0x4e33ce02 // fmla v2.4s, v16.4s, v19.4s
 	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e33cc62 // fmla v2.4s, v3.4s, v19.4s
@@ -1382,10 +1382,10 @@ block3:
 	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
+	WORD $0x4e34cdc2 // fmla v2.4s, v14.4s, v20.4s
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
+	WORD $0x4e34ce22 // fmla v2.4s, v17.4s, v20.4s
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e34cc82 // fmla v2.4s, v4.4s, v20.4s
@@ -1394,10 +1394,10 @@ block3:
 	WORD $0x4e35ccc2 // fmla v2.4s, v6.4s, v21.4s
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
+	WORD $0x4e35cce2 // fmla v2.4s, v7.4s, v21.4s
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e35ce22 // fmla v2.4s, v17.4s, v21.4s
+	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e35cca2 // fmla v2.4s, v5.4s, v21.4s
@@ -1934,51 +1934,51 @@ block3:
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
 	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
 	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
-	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
-	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4eb785ce // add v14.4s, v14.4s, v23.4s
+	WORD $0x0e3dc357 // smull v23.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35e // smull2 v30.8h, v26.16b, v29.16b
+	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
+	WORD $0x4e7e8717 // add v23.8h, v24.8h, v30.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4eb785ef // add v15.4s, v15.4s, v23.4s
+	WORD $0x0e3dc377 // smull v23.8h, v27.8b, v29.8b
+	WORD $0x4e3dc378 // smull2 v24.8h, v27.16b, v29.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x4e788737 // add v23.8h, v25.8h, v24.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4eb78610 // add v16.4s, v16.4s, v23.4s
+	WORD $0x0e3dc397 // smull v23.8h, v28.8b, v29.8b
+	WORD $0x4e3dc398 // smull2 v24.8h, v28.16b, v29.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x4e7886b5 // add v21.8h, v21.8h, v24.8h
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c2d7 // smull v23.8h, v22.8b, v21.8b
+	WORD $0x4e35c2d6 // smull2 v22.8h, v22.16b, v21.16b
+	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x0e35c351 // smull v17.8h, v26.8b, v21.8b
+	WORD $0x4e35c356 // smull2 v22.8h, v26.16b, v21.16b
+	WORD $0x4e76be36 // addp v22.8h, v17.8h, v22.8h
+	WORD $0x4e768651 // add v17.8h, v18.8h, v22.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x0e35c371 // smull v17.8h, v27.8b, v21.8b
+	WORD $0x4e35c372 // smull2 v18.8h, v27.16b, v21.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x4e728671 // add v17.8h, v19.8h, v18.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x0e35c391 // smull v17.8h, v28.8b, v21.8b
+	WORD $0x4e35c392 // smull2 v18.8h, v28.16b, v21.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x4e728691 // add v17.8h, v20.8h, v18.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s

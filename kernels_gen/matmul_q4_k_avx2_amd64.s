@@ -377,25 +377,25 @@ row1_end:
 TEXT ·matmul_q4_k_avx2_64x1_rowstreams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 1304(DI)
+	MOVQ         BX, 984(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1416(DI)
+	MOVQ         BX, 1096(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	SHRQ         $0x06, BX
-	MOVQ         BX, 1296(DI)
+	MOVQ         BX, 976(DI)
 	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, 1248(DI)
-	MOVQ         1296(DI), BX
+	MOVQ         BX, 928(DI)
+	MOVQ         976(DI), BX
 	IMUL3Q       $+3, BX, BX
-	MOVQ         BX, 1256(DI)
+	MOVQ         BX, 936(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 1312(DI)
+	MOVQ         BX, 992(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1408(DI)
+	MOVQ         BX, 1088(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -405,89 +405,89 @@ TEXT ·matmul_q4_k_avx2_64x1_rowstreams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	VMOVUPS      Y1, 480(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 1288(DI)
+	MOVQ         BX, 968(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 1320(DI)
-	MOVQ         1296(DI), BX
+	MOVQ         BX, 1000(DI)
+	MOVQ         976(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         1288(DI), CX
+	MOVQ         968(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 1264(DI)
-	MOVQ         1296(DI), BX
+	MOVQ         BX, 944(DI)
+	MOVQ         976(DI), BX
 	IMUL3Q       $+128, BX, BX
 	ADDQ         CX, BX
-	MOVQ         BX, 1272(DI)
-	MOVQ         1296(DI), BX
+	MOVQ         BX, 952(DI)
+	MOVQ         976(DI), BX
 	IMUL3Q       $+192, BX, BX
 	ADDQ         CX, BX
-	MOVQ         BX, 1280(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 1328(DI)
-	MOVQ         1296(DI), BX
+	MOVQ         BX, 1008(DI)
+	MOVQ         976(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   1328(DI), BX
-	MOVQ   1416(DI), CX
+	MOVQ   1008(DI), BX
+	MOVQ   1096(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1304(DI), CX
+	MOVQ   984(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1376(DI)
-	MOVQ   1296(DI), BX
-	MOVQ   1328(DI), CX
+	MOVQ   BX, 1056(DI)
+	MOVQ   976(DI), BX
+	MOVQ   1008(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1416(DI), CX
+	MOVQ   1096(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1304(DI), CX
+	MOVQ   984(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1384(DI)
-	MOVQ   1248(DI), BX
-	MOVQ   1328(DI), CX
+	MOVQ   BX, 1064(DI)
+	MOVQ   928(DI), BX
+	MOVQ   1008(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1416(DI), CX
+	MOVQ   1096(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1304(DI), CX
+	MOVQ   984(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1392(DI)
-	MOVQ   1256(DI), BX
-	MOVQ   1328(DI), CX
+	MOVQ   BX, 1072(DI)
+	MOVQ   936(DI), BX
+	MOVQ   1008(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1416(DI), CX
+	MOVQ   1096(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1304(DI), CX
+	MOVQ   984(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1400(DI)
-	MOVQ   1328(DI), BX
+	MOVQ   BX, 1080(DI)
+	MOVQ   1008(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   1288(DI), CX
+	MOVQ   968(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 1336(DI)
-	MOVQ   1264(DI), CX
+	MOVQ   CX, 1016(DI)
+	MOVQ   944(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 1344(DI)
-	MOVQ   1272(DI), CX
+	MOVQ   CX, 1024(DI)
+	MOVQ   952(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 1352(DI)
-	MOVQ   1280(DI), CX
+	MOVQ   CX, 1032(DI)
+	MOVQ   960(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1360(DI)
+	MOVQ   BX, 1040(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 1368(DI)
-	MOVQ   1408(DI), BX
+	MOVQ   BX, 1048(DI)
+	MOVQ   1088(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    1368(DI), BX
+	MOVQ    1048(DI), BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    1312(DI), CX
+	MOVQ    992(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1424(DI)
+	MOVQ    BX, 1104(DI)
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 416(DI)
 	VPXOR   X1, X1, X1
@@ -505,25 +505,25 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 256(DI)
 	MOVQ    $+0, BX
-	MOVQ    1416(DI), CX
+	MOVQ    1096(DI), CX
 	CMPQ    CX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, BX, CX
-	MOVQ    1376(DI), DX
+	MOVQ    1056(DI), DX
 	ADDQ    CX, DX
-	MOVQ    1384(DI), SI
+	MOVQ    1064(DI), SI
 	ADDQ    CX, SI
-	MOVQ    1392(DI), R8
+	MOVQ    1072(DI), R8
 	ADDQ    CX, R8
-	MOVQ    1400(DI), R9
+	MOVQ    1080(DI), R9
 	LEAQ    (R9)(CX*1), CX
 	MOVQ    BX, R9
-	MOVQ    1408(DI), R10
+	MOVQ    1088(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
-	MOVQ    1424(DI), R10
+	MOVQ    1104(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 736(DI)
@@ -607,10 +607,10 @@ group4:
 	VPADDW       Y7, Y5, Y5
 	VPMADDUBSW   Y15, Y12, Y7
 	VPADDW       Y7, Y6, Y6
-	VMOVUPS      Y6, 896(DI)
+	VMOVUPS      Y6, 864(DI)
 	VPMADDUBSW   Y15, Y13, Y6
 	VPADDW       832(DI), Y6, Y6
-	VMOVUPS      Y6, 864(DI)
+	VMOVUPS      Y6, 832(DI)
 	VPMADDUBSW   Y15, Y14, Y6
 	VPADDW       800(DI), Y6, Y6
 	VPAND        384(R12), Y0, Y7
@@ -630,16 +630,16 @@ group4:
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y15, Y10, Y7
 	VPADDW       Y7, Y4, Y4
-	VMOVUPS      Y4, 960(DI)
+	VMOVUPS      Y4, 896(DI)
 	VPMADDUBSW   Y15, Y11, Y4
 	VPADDW       Y4, Y5, Y4
 	VPMADDUBSW   Y15, Y12, Y5
-	VPADDW       896(DI), Y5, Y5
+	VPADDW       864(DI), Y5, Y5
 	VPMADDUBSW   Y15, Y13, Y7
-	VPADDW       864(DI), Y7, Y7
+	VPADDW       832(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y14, Y8
 	VPADDW       Y8, Y6, Y6
-	VMOVUPS      Y6, 928(DI)
+	VMOVUPS      Y6, 800(DI)
 	VMOVUPS      384(R12), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VMOVUPS      416(R12), Y8
@@ -667,13 +667,13 @@ group4:
 	VPBROADCASTD 12(R15), Y15
 	VPMADDUBSW   Y15, Y6, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      Y1, 1024(DI)
+	VMOVUPS      Y1, 832(DI)
 	VPMADDUBSW   Y15, Y8, Y1
 	VPADDW       Y1, Y2, Y1
 	VPMADDUBSW   Y15, Y9, Y2
 	VPADDW       Y2, Y3, Y2
 	VPMADDUBSW   Y15, Y10, Y3
-	VPADDW       960(DI), Y3, Y3
+	VPADDW       896(DI), Y3, Y3
 	VPMADDUBSW   Y15, Y11, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y15, Y12, Y6
@@ -681,8 +681,8 @@ group4:
 	VPMADDUBSW   Y15, Y13, Y6
 	VPADDW       Y6, Y7, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       928(DI), Y7, Y7
-	VMOVUPS      Y7, 992(DI)
+	VPADDW       800(DI), Y7, Y7
+	VMOVUPS      Y7, 800(DI)
 	VPAND        448(R12), Y0, Y7
 	VPAND        480(R12), Y0, Y8
 	VPAND        448(R13), Y0, Y9
@@ -693,8 +693,8 @@ group4:
 	VPAND        480(R11), Y0, Y14
 	VPBROADCASTD 16(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1024(DI), Y7, Y7
-	VMOVUPS      Y7, 1088(DI)
+	VPADDW       832(DI), Y7, Y7
+	VMOVUPS      Y7, 832(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -708,8 +708,8 @@ group4:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       992(DI), Y7, Y7
-	VMOVUPS      Y7, 1056(DI)
+	VPADDW       800(DI), Y7, Y7
+	VMOVUPS      Y7, 800(DI)
 	VMOVUPS      448(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      480(R12), Y8
@@ -736,8 +736,8 @@ group4:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 20(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1088(DI), Y7, Y7
-	VMOVUPS      Y7, 1152(DI)
+	VPADDW       832(DI), Y7, Y7
+	VMOVUPS      Y7, 832(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -751,8 +751,8 @@ group4:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1056(DI), Y7, Y7
-	VMOVUPS      Y7, 1120(DI)
+	VPADDW       800(DI), Y7, Y7
+	VMOVUPS      Y7, 800(DI)
 	VPAND        512(R12), Y0, Y7
 	VPAND        544(R12), Y0, Y8
 	VPAND        512(R13), Y0, Y9
@@ -763,8 +763,8 @@ group4:
 	VPAND        544(R11), Y0, Y14
 	VPBROADCASTD 24(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1152(DI), Y7, Y7
-	VMOVUPS      Y7, 1216(DI)
+	VPADDW       832(DI), Y7, Y7
+	VMOVUPS      Y7, 832(DI)
 	VPMADDUBSW   Y15, Y8, Y7
 	VPADDW       Y7, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y7
@@ -778,8 +778,8 @@ group4:
 	VPMADDUBSW   Y15, Y13, Y7
 	VPADDW       Y7, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y7
-	VPADDW       1120(DI), Y7, Y7
-	VMOVUPS      Y7, 1184(DI)
+	VPADDW       800(DI), Y7, Y7
+	VMOVUPS      Y7, 800(DI)
 	VMOVUPS      512(R12), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VMOVUPS      544(R12), Y8
@@ -806,7 +806,7 @@ group4:
 	VPAND        Y0, Y14, Y14
 	VPBROADCASTD 28(R15), Y15
 	VPMADDUBSW   Y15, Y7, Y7
-	VPADDW       1216(DI), Y7, Y7
+	VPADDW       832(DI), Y7, Y7
 	VPMADDUBSW   Y15, Y8, Y8
 	VPADDW       Y8, Y1, Y1
 	VPMADDUBSW   Y15, Y9, Y8
@@ -820,7 +820,7 @@ group4:
 	VPMADDUBSW   Y15, Y13, Y8
 	VPADDW       Y8, Y6, Y6
 	VPMADDUBSW   Y15, Y14, Y8
-	VPADDW       1184(DI), Y8, Y8
+	VPADDW       800(DI), Y8, Y8
 	VPMADDWD     768(DI), Y7, Y7
 	VPMADDWD     768(DI), Y1, Y1
 	VPMADDWD     768(DI), Y2, Y2
@@ -989,51 +989,51 @@ min5:
 	VFMADD213PS  256(DI), Y1, Y8
 	VMOVUPS      Y8, 256(DI)
 	ADDQ         $+1, BX
-	MOVQ         1416(DI), CX
+	MOVQ         1096(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
 
 block3_end:
-	MOVQ    1368(DI), BX
-	MOVQ    1320(DI), CX
+	MOVQ    1048(DI), BX
+	MOVQ    1000(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    1336(DI), CX
+	MOVQ    1016(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS 416(DI), Y1
 	VMOVUPS Y1, (CX)
 	VMOVUPS 448(DI), Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ    1344(DI), CX
+	MOVQ    1024(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS 352(DI), Y1
 	VMOVUPS Y1, (CX)
 	VMOVUPS 384(DI), Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ    1352(DI), CX
+	MOVQ    1032(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS 288(DI), Y1
 	VMOVUPS Y1, (CX)
 	VMOVUPS 320(DI), Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ    1360(DI), CX
+	MOVQ    1040(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS 224(DI), Y1
 	VMOVUPS Y1, (BX)
 	VMOVUPS 256(DI), Y1
 	VMOVUPS Y1, 32(BX)
-	MOVQ    1368(DI), BX
+	MOVQ    1048(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 1368(DI)
-	MOVQ    1408(DI), CX
+	MOVQ    BX, 1048(DI)
+	MOVQ    1088(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 1328(DI), BX
+	MOVQ 1008(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 1328(DI)
-	MOVQ 1296(DI), CX
+	MOVQ BX, 1008(DI)
+	MOVQ 976(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 

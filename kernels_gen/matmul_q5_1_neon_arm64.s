@@ -398,25 +398,25 @@ block3:
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
 	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
-	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
-	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
-	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ee // smull2 v14.8h, v15.16b, v18.16b
+	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
+	WORD $0x4e6e856a // add v10.8h, v11.8h, v14.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
+	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e6b858a // add v10.8h, v12.8h, v11.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
+	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e6b85aa // add v10.8h, v13.8h, v11.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
@@ -1285,126 +1285,126 @@ block3:
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
 	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758442 // add v2.8h, v2.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798463 // add v3.8h, v3.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x0e3cc32e // smull v14.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33d // smull2 v29.8h, v25.16b, v28.16b
+	WORD $0x4e7dbddd // addp v29.8h, v14.8h, v29.8h
+	WORD $0x4e7d85ee // add v14.8h, v15.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e3cc34e // smull v14.8h, v26.8b, v28.8b
+	WORD $0x4e3cc34f // smull2 v15.8h, v26.16b, v28.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f860e // add v14.8h, v16.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e3cc36e // smull v14.8h, v27.8b, v28.8b
+	WORD $0x4e3cc36f // smull2 v15.8h, v27.16b, v28.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c2ae // smull v14.8h, v21.8b, v7.8b
+	WORD $0x4e27c2af // smull2 v15.8h, v21.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f864e // add v14.8h, v18.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x0e27c32e // smull v14.8h, v25.8b, v7.8b
+	WORD $0x4e27c32f // smull2 v15.8h, v25.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f866e // add v14.8h, v19.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x0e27c34e // smull v14.8h, v26.8b, v7.8b
+	WORD $0x4e27c34f // smull2 v15.8h, v26.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f868e // add v14.8h, v20.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x0e27c36f // smull v15.8h, v27.8b, v7.8b
+	WORD $0x4e27c367 // smull2 v7.8h, v27.16b, v7.16b
+	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
+	WORD $0x4e678567 // add v7.8h, v11.8h, v7.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc2af // smull v15.8h, v21.8b, v11.8b
+	WORD $0x4e2bc2b0 // smull2 v16.8h, v21.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086cf // add v15.8h, v22.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc09010 // ldr q16, [x0, #576]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x0e2bc330 // smull v16.8h, v25.8b, v11.8b
+	WORD $0x4e2bc332 // smull2 v18.8h, v25.16b, v11.16b
+	WORD $0x4e72be12 // addp v18.8h, v16.8h, v18.8h
+	WORD $0x4e7286f0 // add v16.8h, v23.8h, v18.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x0e2bc352 // smull v18.8h, v26.8b, v11.8b
+	WORD $0x4e2bc353 // smull2 v19.8h, v26.16b, v11.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738712 // add v18.8h, v24.8h, v19.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x0e2bc373 // smull v19.8h, v27.8b, v11.8b
+	WORD $0x4e2bc36b // smull2 v11.8h, v27.16b, v11.16b
+	WORD $0x4e6bbe6b // addp v11.8h, v19.8h, v11.8h
+	WORD $0x4e6b862b // add v11.8h, v17.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c2b3 // smull v19.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b4 // smull2 v20.8h, v21.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748442 // add v2.8h, v2.8h, v20.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
+	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x4ea28662 // add v2.4s, v19.4s, v2.4s
+	WORD $0x0e31c333 // smull v19.8h, v25.8b, v17.8b
+	WORD $0x4e31c334 // smull2 v20.8h, v25.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
+	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x4ea38663 // add v3.4s, v19.4s, v3.4s
+	WORD $0x0e31c353 // smull v19.8h, v26.8b, v17.8b
+	WORD $0x4e31c354 // smull2 v20.8h, v26.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
+	WORD $0x4ea48664 // add v4.4s, v19.4s, v4.4s
+	WORD $0x0e31c373 // smull v19.8h, v27.8b, v17.8b
+	WORD $0x4e31c371 // smull2 v17.8h, v27.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e7184a5 // add v5.8h, v5.8h, v17.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x4ea58625 // add v5.4s, v17.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da51 // scvtf v17.4s, v18.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -1437,37 +1437,37 @@ block3:
 	WORD $0x3d807012 // str q18, [x0, #448]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
 	WORD $0x3dc05412 // ldr q18, [x0, #336]
-	WORD $0x4e33ccf2 // fmla v18.4s, v7.4s, v19.4s
+	WORD $0x4e33cd92 // fmla v18.4s, v12.4s, v19.4s
 	WORD $0x3d805412 // str q18, [x0, #336]
-	WORD $0x6e26dd87 // fmul v7.4s, v12.4s, v6.4s
-	WORD $0x3dc0580c // ldr q12, [x0, #352]
-	WORD $0x4e29ccec // fmla v12.4s, v7.4s, v9.4s
-	WORD $0x3d80580c // str q12, [x0, #352]
-	WORD $0x6e26dda7 // fmul v7.4s, v13.4s, v6.4s
-	WORD $0x3dc05c0c // ldr q12, [x0, #368]
-	WORD $0x4e2accec // fmla v12.4s, v7.4s, v10.4s
-	WORD $0x3d805c0c // str q12, [x0, #368]
-	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
+	WORD $0x6e26ddac // fmul v12.4s, v13.4s, v6.4s
+	WORD $0x3dc0580d // ldr q13, [x0, #352]
+	WORD $0x4e29cd8d // fmla v13.4s, v12.4s, v9.4s
+	WORD $0x3d80580d // str q13, [x0, #352]
+	WORD $0x6e26ddcc // fmul v12.4s, v14.4s, v6.4s
+	WORD $0x3dc05c0d // ldr q13, [x0, #368]
+	WORD $0x4e2acd8d // fmla v13.4s, v12.4s, v10.4s
+	WORD $0x3d805c0d // str q13, [x0, #368]
+	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26ddc7 // fmul v7.4s, v14.4s, v6.4s
-	WORD $0x3dc0440b // ldr q11, [x0, #272]
-	WORD $0x4e33cceb // fmla v11.4s, v7.4s, v19.4s
-	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6e26dde7 // fmul v7.4s, v15.4s, v6.4s
-	WORD $0x3dc0480b // ldr q11, [x0, #288]
-	WORD $0x4e29cceb // fmla v11.4s, v7.4s, v9.4s
-	WORD $0x3d80480b // str q11, [x0, #288]
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
+	WORD $0x4e33ccec // fmla v12.4s, v7.4s, v19.4s
+	WORD $0x3d80440c // str q12, [x0, #272]
 	WORD $0x6e26de07 // fmul v7.4s, v16.4s, v6.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
-	WORD $0x4e2acceb // fmla v11.4s, v7.4s, v10.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
-	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
+	WORD $0x4e29ccec // fmla v12.4s, v7.4s, v9.4s
+	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x6e26de27 // fmul v7.4s, v17.4s, v6.4s
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x4e2accec // fmla v12.4s, v7.4s, v10.4s
+	WORD $0x3d804c0c // str q12, [x0, #304]
+	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
 	WORD $0x3d805007 // str q7, [x0, #320]

@@ -252,25 +252,25 @@ group4:
 	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
 	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
 	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
-	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
-	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
-	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
+	WORD $0x4e36c272 // smull2 v18.8h, v19.16b, v22.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e7285ee // add v14.8h, v15.8h, v18.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
+	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f860e // add v14.8h, v16.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
+	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f862e // add v14.8h, v17.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
@@ -707,11 +707,11 @@ group4:
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x3d80d80e // str q14, [x0, #864]
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x910e31e1 // add x1, x15, #908
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ee // add v14.4s, v7.4s, v15.4s
-	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x3d80d00e // str q14, [x0, #832]
 	WORD $0x4eb084ee // add v14.4s, v7.4s, v16.4s
 	WORD $0x3d80cc0e // str q14, [x0, #816]
 	WORD $0x4eb184ee // add v14.4s, v7.4s, v17.4s
@@ -839,126 +839,126 @@ group4:
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
 	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910a51c1 // add x1, x14, #660
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910f61c1 // add x1, x14, #984
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758442 // add v2.8h, v2.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798463 // add v3.8h, v3.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x0e3cc32e // smull v14.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33d // smull2 v29.8h, v25.16b, v28.16b
+	WORD $0x4e7dbddd // addp v29.8h, v14.8h, v29.8h
+	WORD $0x4e7d85ee // add v14.8h, v15.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x0e3cc34e // smull v14.8h, v26.8b, v28.8b
+	WORD $0x4e3cc34f // smull2 v15.8h, v26.16b, v28.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f860e // add v14.8h, v16.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x0e3cc36e // smull v14.8h, v27.8b, v28.8b
+	WORD $0x4e3cc36f // smull2 v15.8h, v27.16b, v28.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c2ae // smull v14.8h, v21.8b, v7.8b
+	WORD $0x4e27c2af // smull2 v15.8h, v21.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f864e // add v14.8h, v18.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x0e27c32e // smull v14.8h, v25.8b, v7.8b
+	WORD $0x4e27c32f // smull2 v15.8h, v25.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f866e // add v14.8h, v19.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x0e27c34e // smull v14.8h, v26.8b, v7.8b
+	WORD $0x4e27c34f // smull2 v15.8h, v26.16b, v7.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f868e // add v14.8h, v20.8h, v15.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x0e27c36f // smull v15.8h, v27.8b, v7.8b
+	WORD $0x4e27c367 // smull2 v7.8h, v27.16b, v7.16b
+	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
+	WORD $0x4e678567 // add v7.8h, v11.8h, v7.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
+	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc2af // smull v15.8h, v21.8b, v11.8b
+	WORD $0x4e2bc2b0 // smull2 v16.8h, v21.16b, v11.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7086cf // add v15.8h, v22.8h, v16.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x0e2bc330 // smull v16.8h, v25.8b, v11.8b
+	WORD $0x4e2bc332 // smull2 v18.8h, v25.16b, v11.16b
+	WORD $0x4e72be12 // addp v18.8h, v16.8h, v18.8h
+	WORD $0x4e7286f0 // add v16.8h, v23.8h, v18.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x0e2bc352 // smull v18.8h, v26.8b, v11.8b
+	WORD $0x4e2bc353 // smull2 v19.8h, v26.16b, v11.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738712 // add v18.8h, v24.8h, v19.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x0e2bc373 // smull v19.8h, v27.8b, v11.8b
+	WORD $0x4e2bc36b // smull2 v11.8h, v27.16b, v11.16b
+	WORD $0x4e6bbe6b // addp v11.8h, v19.8h, v11.8h
+	WORD $0x4e6b862b // add v11.8h, v17.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
+	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c2b3 // smull v19.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b4 // smull2 v20.8h, v21.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748442 // add v2.8h, v2.8h, v20.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
+	WORD $0x4ea28662 // add v2.4s, v19.4s, v2.4s
+	WORD $0x0e31c333 // smull v19.8h, v25.8b, v17.8b
+	WORD $0x4e31c334 // smull2 v20.8h, v25.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x4ea38663 // add v3.4s, v19.4s, v3.4s
+	WORD $0x0e31c353 // smull v19.8h, v26.8b, v17.8b
+	WORD $0x4e31c354 // smull2 v20.8h, v26.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0b812 // ldr q18, [x0, #736]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
+	WORD $0x4ea48664 // add v4.4s, v19.4s, v4.4s
+	WORD $0x0e31c373 // smull v19.8h, v27.8b, v17.8b
+	WORD $0x4e31c371 // smull2 v17.8h, v27.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e7184a5 // add v5.8h, v5.8h, v17.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0b412 // ldr q18, [x0, #720]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x4ea58625 // add v5.4s, v17.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da51 // scvtf v17.4s, v18.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -973,30 +973,30 @@ group4:
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
 	WORD $0x3d80b013 // str q19, [x0, #704]
 	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
+	WORD $0x4e32cd88 // fmla v8.4s, v12.4s, v18.4s
 	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4e32cde8 // fmla v8.4s, v15.4s, v18.4s
+	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e32cc48 // fmla v8.4s, v2.4s, v18.4s
+	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0xbd402582 // ldr s2, [x12, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e22cd28 // fmla v8.4s, v9.4s, v2.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x4e22cda8 // fmla v8.4s, v13.4s, v2.4s
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xbd402982 // ldr s2, [x12, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
@@ -1005,10 +1005,10 @@ group4:
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
 	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
 	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
@@ -1021,10 +1021,10 @@ group4:
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
 	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
 	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
@@ -1536,51 +1536,51 @@ group4:
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
 	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
-	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ad // add v13.4s, v13.4s, v22.4s
+	WORD $0x0e3cc336 // smull v22.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33d // smull2 v29.8h, v25.16b, v28.16b
+	WORD $0x4e7dbedd // addp v29.8h, v22.8h, v29.8h
+	WORD $0x4e7d86f6 // add v22.8h, v23.8h, v29.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x0e3cc356 // smull v22.8h, v26.8b, v28.8b
+	WORD $0x4e3cc357 // smull2 v23.8h, v26.16b, v28.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778716 // add v22.8h, v24.8h, v23.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x0e3cc376 // smull v22.8h, v27.8b, v28.8b
+	WORD $0x4e3cc377 // smull2 v23.8h, v27.16b, v28.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b5 // smull2 v21.8h, v21.16b, v20.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x0e34c330 // smull v16.8h, v25.8b, v20.8b
+	WORD $0x4e34c335 // smull2 v21.8h, v25.16b, v20.16b
+	WORD $0x4e75be15 // addp v21.8h, v16.8h, v21.8h
+	WORD $0x4e758630 // add v16.8h, v17.8h, v21.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x0e34c350 // smull v16.8h, v26.8b, v20.8b
+	WORD $0x4e34c351 // smull2 v17.8h, v26.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e718650 // add v16.8h, v18.8h, v17.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x0e34c370 // smull v16.8h, v27.8b, v20.8b
+	WORD $0x4e34c371 // smull2 v17.8h, v27.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e718670 // add v16.8h, v19.8h, v17.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s

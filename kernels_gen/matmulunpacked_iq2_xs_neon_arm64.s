@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_iq2_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9039802 // str x2, [x0, #1840]
+	WORD $0xf901c002 // str x2, [x0, #896]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf903a803 // str x3, [x0, #1872]
+	WORD $0xf901d003 // str x3, [x0, #928]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9039c04 // str x4, [x0, #1848]
+	WORD $0xf901c404 // str x4, [x0, #904]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -20,33 +20,33 @@ TEXT ·matmulunpacked_iq2_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b057cc5 // mul x5, x6, x5
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf903ac05 // str x5, [x0, #1880]
+	WORD $0xf901d405 // str x5, [x0, #936]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf903a005 // str x5, [x0, #1856]
+	WORD $0xf901c805 // str x5, [x0, #912]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf903a405 // str x5, [x0, #1864]
-	WORD $0xf943a005 // ldr x5, [x0, #1856]
+	WORD $0xf901cc05 // str x5, [x0, #920]
+	WORD $0xf941c805 // ldr x5, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf943a405 // ldr x5, [x0, #1864]
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9439806 // ldr x6, [x0, #1840]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf943a406 // ldr x6, [x0, #1864]
+	WORD $0xf941cc06 // ldr x6, [x0, #920]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9439c07 // ldr x7, [x0, #1848]
+	WORD $0xf941c407 // ldr x7, [x0, #904]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf943ac08 // ldr x8, [x0, #1880]
+	WORD $0xf941d408 // ldr x8, [x0, #936]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -54,7 +54,7 @@ row1:
 token2:
 	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf943a809 // ldr x9, [x0, #1872]
+	WORD $0xf941d009 // ldr x9, [x0, #928]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
@@ -118,971 +118,903 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f000 // str q0, [x0, #960]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80ec00 // str q0, [x0, #944]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80e800 // str q0, [x0, #928]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80e400 // str q0, [x0, #912]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80e000 // str q0, [x0, #896]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80dc00 // str q0, [x0, #880]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80d800 // str q0, [x0, #864]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80d400 // str q0, [x0, #848]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80d000 // str q0, [x0, #832]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80cc00 // str q0, [x0, #816]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80c800 // str q0, [x0, #800]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80c400 // str q0, [x0, #784]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80c000 // str q0, [x0, #768]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80bc00 // str q0, [x0, #752]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80b800 // str q0, [x0, #736]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80b400 // str q0, [x0, #720]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80b000 // str q0, [x0, #704]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80ac00 // str q0, [x0, #688]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a800 // str q0, [x0, #672]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80dc05 // str q5, [x0, #880]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80d805 // str q5, [x0, #864]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80d405 // str q5, [x0, #848]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80d005 // str q5, [x0, #832]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80cc05 // str q5, [x0, #816]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c805 // str q5, [x0, #800]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c405 // str q5, [x0, #784]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b805 // str q5, [x0, #736]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80b005 // str q5, [x0, #704]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a805 // str q5, [x0, #672]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc111a0 // ldr q0, [x13, #1088]
+	WORD $0x3dc111a5 // ldr q5, [x13, #1088]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c1 // ld1r {v1.4s}, [x14]
-	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
-	WORD $0x4e21c003 // smull2 v3.8h, v0.16b, v1.16b
-	WORD $0x4e63bc43 // addp v3.8h, v2.8h, v3.8h
-	WORD $0x3dc115a2 // ldr q2, [x13, #1104]
-	WORD $0x0e21c044 // smull v4.8h, v2.8b, v1.8b
-	WORD $0x4e21c045 // smull2 v5.8h, v2.16b, v1.16b
-	WORD $0x4e65bc85 // addp v5.8h, v4.8h, v5.8h
-	WORD $0x3dc119a4 // ldr q4, [x13, #1120]
-	WORD $0x0e21c086 // smull v6.8h, v4.8b, v1.8b
-	WORD $0x4e21c087 // smull2 v7.8h, v4.16b, v1.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x3dc11da6 // ldr q6, [x13, #1136]
-	WORD $0x0e21c0c8 // smull v8.8h, v6.8b, v1.8b
-	WORD $0x4e21c0c1 // smull2 v1.8h, v6.16b, v1.16b
-	WORD $0x4e61bd01 // addp v1.8h, v8.8h, v1.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x0e28c009 // smull v9.8h, v0.8b, v8.8b
-	WORD $0x4e28c00a // smull2 v10.8h, v0.16b, v8.16b
+	WORD $0x4d40c9c6 // ld1r {v6.4s}, [x14]
+	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
+	WORD $0x4e26c0a8 // smull2 v8.8h, v5.16b, v6.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc115a7 // ldr q7, [x13, #1104]
+	WORD $0x0e26c0e9 // smull v9.8h, v7.8b, v6.8b
+	WORD $0x4e26c0ea // smull2 v10.8h, v7.16b, v6.16b
 	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
-	WORD $0x0e28c049 // smull v9.8h, v2.8b, v8.8b
-	WORD $0x4e28c04b // smull2 v11.8h, v2.16b, v8.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
-	WORD $0x4e28c08c // smull2 v12.8h, v4.16b, v8.16b
-	WORD $0x4e6cbd2c // addp v12.8h, v9.8h, v12.8h
-	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
-	WORD $0x4e28c0c8 // smull2 v8.8h, v6.16b, v8.16b
-	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x910a21c1 // add x1, x14, #648
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x0e29c00d // smull v13.8h, v0.8b, v9.8b
-	WORD $0x4e29c00e // smull2 v14.8h, v0.16b, v9.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x0e29c04d // smull v13.8h, v2.8b, v9.8b
-	WORD $0x4e29c04f // smull2 v15.8h, v2.16b, v9.16b
-	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
-	WORD $0x0e29c08d // smull v13.8h, v4.8b, v9.8b
-	WORD $0x4e29c090 // smull2 v16.8h, v4.16b, v9.16b
-	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
-	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
-	WORD $0x4e29c0c9 // smull2 v9.8h, v6.16b, v9.16b
-	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x3dc119a9 // ldr q9, [x13, #1120]
+	WORD $0x0e26c12b // smull v11.8h, v9.8b, v6.8b
+	WORD $0x4e26c12c // smull2 v12.8h, v9.16b, v6.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x3dc11dab // ldr q11, [x13, #1136]
+	WORD $0x0e26c16d // smull v13.8h, v11.8b, v6.8b
+	WORD $0x4e26c166 // smull2 v6.8h, v11.16b, v6.16b
+	WORD $0x4e66bda6 // addp v6.8h, v13.8h, v6.8h
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
-	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2dc051 // smull v17.8h, v2.8b, v13.8b
-	WORD $0x4e2dc053 // smull2 v19.8h, v2.16b, v13.16b
-	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
-	WORD $0x0e2dc091 // smull v17.8h, v4.8b, v13.8b
-	WORD $0x4e2dc094 // smull2 v20.8h, v4.16b, v13.16b
-	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
-	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
-	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
+	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
+	WORD $0x4e2dc0af // smull2 v15.8h, v5.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc0ee // smull v14.8h, v7.8b, v13.8b
+	WORD $0x4e2dc0f0 // smull2 v16.8h, v7.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc131 // smull2 v17.8h, v9.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
+	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0b3 // smull2 v19.8h, v5.16b, v14.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
+	WORD $0x4e2ec0f4 // smull2 v20.8h, v7.16b, v14.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec135 // smull2 v21.8h, v9.16b, v14.16b
+	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16e // smull2 v14.8h, v11.16b, v14.16b
+	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b7 // smull2 v23.8h, v5.16b, v18.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
+	WORD $0x4e32c0f8 // smull2 v24.8h, v7.16b, v18.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
+	WORD $0x4e32c139 // smull2 v25.8h, v9.16b, v18.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
+	WORD $0x4e32c172 // smull2 v18.8h, v11.16b, v18.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
 	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
-	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
-	WORD $0x4e31c057 // smull2 v23.8h, v2.16b, v17.16b
-	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
-	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
-	WORD $0x4e31c098 // smull2 v24.8h, v4.16b, v17.16b
-	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
-	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
-	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
+	WORD $0x4e36c0bb // smull2 v27.8h, v5.16b, v22.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
+	WORD $0x4e36c0fc // smull2 v28.8h, v7.16b, v22.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
+	WORD $0x4e36c13d // smull2 v29.8h, v9.16b, v22.16b
+	WORD $0x4e7dbf5d // addp v29.8h, v26.8h, v29.8h
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c176 // smull2 v22.8h, v11.16b, v22.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
 	WORD $0x911951c1 // add x1, x14, #1620
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
-	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
-	WORD $0x4e60bf20 // addp v0.8h, v25.8h, v0.8h
-	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
-	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
-	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
-	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
-	WORD $0x4e35c084 // smull2 v4.8h, v4.16b, v21.16b
-	WORD $0x4e64bf24 // addp v4.8h, v25.8h, v4.8h
-	WORD $0x0e35c0d9 // smull v25.8h, v6.8b, v21.8b
-	WORD $0x4e35c0c6 // smull2 v6.8h, v6.16b, v21.16b
-	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac0be // smull v30.8h, v5.8b, v26.8b
+	WORD $0x4e3ac0a5 // smull2 v5.8h, v5.16b, v26.16b
+	WORD $0x4e65bfc5 // addp v5.8h, v30.8h, v5.8h
+	WORD $0x0e3ac0fe // smull v30.8h, v7.8b, v26.8b
+	WORD $0x4e3ac0e7 // smull2 v7.8h, v7.16b, v26.16b
+	WORD $0x4e67bfc7 // addp v7.8h, v30.8h, v7.8h
+	WORD $0x0e3ac13e // smull v30.8h, v9.8b, v26.8b
+	WORD $0x4e3ac129 // smull2 v9.8h, v9.16b, v26.16b
+	WORD $0x4e69bfc9 // addp v9.8h, v30.8h, v9.8h
+	WORD $0x0e3ac17e // smull v30.8h, v11.8b, v26.8b
+	WORD $0x4e3ac16b // smull2 v11.8h, v11.16b, v26.16b
+	WORD $0x4e6bbfcb // addp v11.8h, v30.8h, v11.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602b7a // saddlp v26.4s, v27.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4e602bbc // saddlp v28.4s, v29.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
-	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
-	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
-	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea887a8 // add v8.4s, v29.4s, v8.4s
+	WORD $0x4eaa87aa // add v10.4s, v29.4s, v10.4s
+	WORD $0x4eac87ac // add v12.4s, v29.4s, v12.4s
+	WORD $0x4ea687a6 // add v6.4s, v29.4s, v6.4s
 	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
-	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
-	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
-	WORD $0x3d81380c // str q12, [x0, #1248]
-	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
-	WORD $0x3d813008 // str q8, [x0, #1216]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4eaf87af // add v15.4s, v29.4s, v15.4s
+	WORD $0x4eb087b0 // add v16.4s, v29.4s, v16.4s
+	WORD $0x4eb187b1 // add v17.4s, v29.4s, v17.4s
+	WORD $0x4ead87ad // add v13.4s, v29.4s, v13.4s
 	WORD $0x910e31e1 // add x1, x15, #908
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4eae850c // add v12.4s, v8.4s, v14.4s
-	WORD $0x3d81340c // str q12, [x0, #1232]
-	WORD $0x4eaf850c // add v12.4s, v8.4s, v15.4s
-	WORD $0x3d812c0c // str q12, [x0, #1200]
-	WORD $0x4eb0850c // add v12.4s, v8.4s, v16.4s
-	WORD $0x3d81280c // str q12, [x0, #1184]
-	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0x3d812008 // str q8, [x0, #1152]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4eb387b3 // add v19.4s, v29.4s, v19.4s
+	WORD $0x4eb487b4 // add v20.4s, v29.4s, v20.4s
+	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
+	WORD $0x4eae87ae // add v14.4s, v29.4s, v14.4s
 	WORD $0x911341e1 // add x1, x15, #1232
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4eb28509 // add v9.4s, v8.4s, v18.4s
-	WORD $0x3d812409 // str q9, [x0, #1168]
-	WORD $0x4eb38509 // add v9.4s, v8.4s, v19.4s
-	WORD $0x3d811c09 // str q9, [x0, #1136]
-	WORD $0x4eb48509 // add v9.4s, v8.4s, v20.4s
-	WORD $0x3d811809 // str q9, [x0, #1120]
-	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
-	WORD $0x3d811008 // str q8, [x0, #1088]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4eb787b7 // add v23.4s, v29.4s, v23.4s
+	WORD $0x4eb887b8 // add v24.4s, v29.4s, v24.4s
+	WORD $0x4eb987b9 // add v25.4s, v29.4s, v25.4s
+	WORD $0x4eb287b2 // add v18.4s, v29.4s, v18.4s
 	WORD $0x911851e1 // add x1, x15, #1556
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4eb58509 // add v9.4s, v8.4s, v21.4s
-	WORD $0x3d811409 // str q9, [x0, #1104]
-	WORD $0x4eb68509 // add v9.4s, v8.4s, v22.4s
-	WORD $0x3d810c09 // str q9, [x0, #1072]
-	WORD $0x4eb78509 // add v9.4s, v8.4s, v23.4s
-	WORD $0x3d810809 // str q9, [x0, #1056]
-	WORD $0x4eb18508 // add v8.4s, v8.4s, v17.4s
-	WORD $0x3d810408 // str q8, [x0, #1040]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4eba87ba // add v26.4s, v29.4s, v26.4s
+	WORD $0x4ebb87bb // add v27.4s, v29.4s, v27.4s
+	WORD $0x4ebc87bc // add v28.4s, v29.4s, v28.4s
+	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
 	WORD $0x911d61e1 // add x1, x15, #1880
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4ea08500 // add v0.4s, v8.4s, v0.4s
-	WORD $0x3d810000 // str q0, [x0, #1024]
-	WORD $0x4ea28500 // add v0.4s, v8.4s, v2.4s
-	WORD $0x3d80fc00 // str q0, [x0, #1008]
-	WORD $0x4ea48500 // add v0.4s, v8.4s, v4.4s
-	WORD $0x3d80f800 // str q0, [x0, #992]
-	WORD $0x4ea68500 // add v0.4s, v8.4s, v6.4s
-	WORD $0x3d80f400 // str q0, [x0, #976]
-	WORD $0x3dc121a0 // ldr q0, [x13, #1152]
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea587a5 // add v5.4s, v29.4s, v5.4s
+	WORD $0x4ea787a7 // add v7.4s, v29.4s, v7.4s
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x4eab87ab // add v11.4s, v29.4s, v11.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
-	WORD $0x4e22c006 // smull2 v6.8h, v0.16b, v2.16b
-	WORD $0x4e66bc86 // addp v6.8h, v4.8h, v6.8h
-	WORD $0x3dc125a4 // ldr q4, [x13, #1168]
-	WORD $0x0e22c088 // smull v8.8h, v4.8b, v2.8b
-	WORD $0x4e22c089 // smull2 v9.8h, v4.16b, v2.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc129a8 // ldr q8, [x13, #1184]
-	WORD $0x0e22c10c // smull v12.8h, v8.8b, v2.8b
-	WORD $0x4e22c10d // smull2 v13.8h, v8.16b, v2.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x3dc12dac // ldr q12, [x13, #1200]
-	WORD $0x0e22c18e // smull v14.8h, v12.8b, v2.8b
-	WORD $0x4e22c182 // smull2 v2.8h, v12.16b, v2.16b
-	WORD $0x4e62bdc2 // addp v2.8h, v14.8h, v2.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8508 // add v8.4s, v8.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd858c // add v12.4s, v12.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
-	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
-	WORD $0x4e2ec091 // smull2 v17.8h, v4.16b, v14.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
-	WORD $0x4e2ec112 // smull2 v18.8h, v8.16b, v14.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8631 // add v17.4s, v17.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x910a31c1 // add x1, x14, #652
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc013 // smull v19.8h, v0.8b, v15.8b
-	WORD $0x4e2fc014 // smull2 v20.8h, v0.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc095 // smull2 v21.8h, v4.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
-	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
-	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x910f41c1 // add x1, x14, #976
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c017 // smull v23.8h, v0.8b, v19.8b
-	WORD $0x4e33c018 // smull2 v24.8h, v0.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
-	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8718 // add v24.4s, v24.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8739 // add v25.4s, v25.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c01b // smull v27.8h, v0.8b, v23.8b
-	WORD $0x4e37c01c // smull2 v28.8h, v0.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
-	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd875a // add v26.4s, v26.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd877b // add v27.4s, v27.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd879c // add v28.4s, v28.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x3dc121bd // ldr q29, [x13, #1152]
 	WORD $0x911961c1 // add x1, x14, #1624
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc01f // smull v31.8h, v0.8b, v27.8b
-	WORD $0x4e3bc000 // smull2 v0.8h, v0.16b, v27.16b
-	WORD $0x4e60bfe0 // addp v0.8h, v31.8h, v0.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
-	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x3d815803 // str q3, [x0, #1376]
-	WORD $0x4e602923 // saddlp v3.4s, v9.8h
-	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d814003 // str q3, [x0, #1280]
-	WORD $0x4e6029a3 // saddlp v3.4s, v13.8h
-	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
-	WORD $0x3d814803 // str q3, [x0, #1312]
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d815001 // str q1, [x0, #1344]
-	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
-	WORD $0x4ea18541 // add v1.4s, v10.4s, v1.4s
-	WORD $0x3d815401 // str q1, [x0, #1360]
-	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
-	WORD $0x4ea18561 // add v1.4s, v11.4s, v1.4s
-	WORD $0x3d814c01 // str q1, [x0, #1328]
-	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
-	WORD $0x3dc13802 // ldr q2, [x0, #1248]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d815c01 // str q1, [x0, #1392]
-	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
-	WORD $0x3dc13002 // ldr q2, [x0, #1216]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d814401 // str q1, [x0, #1296]
-	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
-	WORD $0x3dc13402 // ldr q2, [x0, #1232]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d816001 // str q1, [x0, #1408]
-	WORD $0x4e602aa1 // saddlp v1.4s, v21.8h
-	WORD $0x3dc12c02 // ldr q2, [x0, #1200]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817401 // str q1, [x0, #1488]
-	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
-	WORD $0x3dc12802 // ldr q2, [x0, #1184]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817801 // str q1, [x0, #1504]
-	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
-	WORD $0x3dc12002 // ldr q2, [x0, #1152]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d813c01 // str q1, [x0, #1264]
-	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
-	WORD $0x3dc12402 // ldr q2, [x0, #1168]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817c01 // str q1, [x0, #1520]
-	WORD $0x4e602b21 // saddlp v1.4s, v25.8h
-	WORD $0x3dc11c02 // ldr q2, [x0, #1136]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d816401 // str q1, [x0, #1424]
-	WORD $0x4e602b41 // saddlp v1.4s, v26.8h
-	WORD $0x3dc11802 // ldr q2, [x0, #1120]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d818001 // str q1, [x0, #1536]
-	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
-	WORD $0x3dc11002 // ldr q2, [x0, #1088]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x4e602b82 // saddlp v2.4s, v28.8h
-	WORD $0x3dc11403 // ldr q3, [x0, #1104]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d816c02 // str q2, [x0, #1456]
-	WORD $0x4e602ba2 // saddlp v2.4s, v29.8h
-	WORD $0x3dc10c03 // ldr q3, [x0, #1072]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d816802 // str q2, [x0, #1440]
-	WORD $0x4e602bc2 // saddlp v2.4s, v30.8h
-	WORD $0x3dc10803 // ldr q3, [x0, #1056]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d817002 // str q2, [x0, #1472]
-	WORD $0x4e602ae2 // saddlp v2.4s, v23.8h
-	WORD $0x3dc10403 // ldr q3, [x0, #1040]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc10003 // ldr q3, [x0, #1024]
-	WORD $0x4ea08460 // add v0.4s, v3.4s, v0.4s
-	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x4e602904 // saddlp v4.4s, v8.8h
-	WORD $0x3dc0f805 // ldr q5, [x0, #992]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e602985 // saddlp v5.4s, v12.8h
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3dc131a6 // ldr q6, [x13, #1216]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x3dc125bd // ldr q29, [x13, #1168]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
+	WORD $0x3dc129bd // ldr q29, [x13, #1184]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8529 // add v9.4s, v9.4s, v29.4s
+	WORD $0x3dc12dbd // ldr q29, [x13, #1200]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd856b // add v11.4s, v11.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
-	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc135a8 // ldr q8, [x13, #1232]
-	WORD $0x0e27c10a // smull v10.8h, v8.8b, v7.8b
-	WORD $0x4e27c10b // smull2 v11.8h, v8.16b, v7.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x3dc139aa // ldr q10, [x13, #1248]
-	WORD $0x0e27c14c // smull v12.8h, v10.8b, v7.8b
-	WORD $0x4e27c14d // smull2 v13.8h, v10.16b, v7.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x3dc13dac // ldr q12, [x13, #1264]
-	WORD $0x0e27c18e // smull v14.8h, v12.8b, v7.8b
-	WORD $0x4e27c187 // smull2 v7.8h, v12.16b, v7.16b
-	WORD $0x4e67bdc7 // addp v7.8h, v14.8h, v7.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8508 // add v8.4s, v8.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd858c // add v12.4s, v12.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec0cf // smull v15.8h, v6.8b, v14.8b
-	WORD $0x4e2ec0d0 // smull2 v16.8h, v6.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
-	WORD $0x4e2ec111 // smull2 v17.8h, v8.16b, v14.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
-	WORD $0x4e2ec152 // smull2 v18.8h, v10.16b, v14.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8631 // add v17.4s, v17.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x910a41c1 // add x1, x14, #656
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d4 // smull2 v20.8h, v6.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
-	WORD $0x4e2fc115 // smull2 v21.8h, v8.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc153 // smull v19.8h, v10.8b, v15.8b
-	WORD $0x4e2fc156 // smull2 v22.8h, v10.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
-	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x910f51c1 // add x1, x14, #980
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0d8 // smull2 v24.8h, v6.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
-	WORD $0x4e33c119 // smull2 v25.8h, v8.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
-	WORD $0x4e33c15a // smull2 v26.8h, v10.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8718 // add v24.4s, v24.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8739 // add v25.4s, v25.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0dc // smull2 v28.8h, v6.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
-	WORD $0x4e37c11d // smull2 v29.8h, v8.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c15b // smull v27.8h, v10.8b, v23.8b
-	WORD $0x4e37c15e // smull2 v30.8h, v10.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd875a // add v26.4s, v26.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd877b // add v27.4s, v27.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd879c // add v28.4s, v28.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x3dc131bd // ldr q29, [x13, #1216]
 	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
-	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e3bc15f // smull v31.8h, v10.8b, v27.8b
-	WORD $0x4e3bc14a // smull2 v10.8h, v10.16b, v27.16b
-	WORD $0x4e6abfea // addp v10.8h, v31.8h, v10.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1581b // ldr q27, [x0, #1376]
-	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
-	WORD $0x3d81c809 // str q9, [x0, #1824]
-	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x3dc1400b // ldr q11, [x0, #1280]
-	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x3dc1480d // ldr q13, [x0, #1312]
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc1500d // ldr q13, [x0, #1344]
-	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
-	WORD $0x4e602a0d // saddlp v13.4s, v16.8h
-	WORD $0x3dc15410 // ldr q16, [x0, #1360]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d818c0d // str q13, [x0, #1584]
-	WORD $0x4e602a2d // saddlp v13.4s, v17.8h
-	WORD $0x3dc14c10 // ldr q16, [x0, #1328]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d81900d // str q13, [x0, #1600]
-	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
-	WORD $0x3dc15c10 // ldr q16, [x0, #1392]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d81940d // str q13, [x0, #1616]
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x3dc1440e // ldr q14, [x0, #1296]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81840d // str q13, [x0, #1552]
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc1600e // ldr q14, [x0, #1408]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d819c0d // str q13, [x0, #1648]
-	WORD $0x4e602aad // saddlp v13.4s, v21.8h
-	WORD $0x3dc1740e // ldr q14, [x0, #1488]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81a00d // str q13, [x0, #1664]
-	WORD $0x4e602acd // saddlp v13.4s, v22.8h
-	WORD $0x3dc1780e // ldr q14, [x0, #1504]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81a40d // str q13, [x0, #1680]
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc13c0e // ldr q14, [x0, #1264]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81880d // str q13, [x0, #1568]
-	WORD $0x4e602b0d // saddlp v13.4s, v24.8h
-	WORD $0x3dc17c0e // ldr q14, [x0, #1520]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81ac0d // str q13, [x0, #1712]
-	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
-	WORD $0x3dc1640e // ldr q14, [x0, #1424]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81b00d // str q13, [x0, #1728]
-	WORD $0x4e602b4d // saddlp v13.4s, v26.8h
-	WORD $0x3dc1800e // ldr q14, [x0, #1536]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81b40d // str q13, [x0, #1744]
-	WORD $0x4e602a6d // saddlp v13.4s, v19.8h
-	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d819801 // str q1, [x0, #1632]
-	WORD $0x4e602b81 // saddlp v1.4s, v28.8h
-	WORD $0x3dc16c0d // ldr q13, [x0, #1456]
-	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81bc01 // str q1, [x0, #1776]
-	WORD $0x4e602ba1 // saddlp v1.4s, v29.8h
-	WORD $0x3dc1680d // ldr q13, [x0, #1440]
-	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81c001 // str q1, [x0, #1792]
-	WORD $0x4e602bc1 // saddlp v1.4s, v30.8h
-	WORD $0x3dc1700d // ldr q13, [x0, #1472]
-	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81c401 // str q1, [x0, #1808]
-	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d81a801 // str q1, [x0, #1696]
-	WORD $0x4e6028c1 // saddlp v1.4s, v6.8h
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x4e602901 // saddlp v1.4s, v8.8h
-	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
-	WORD $0x4e602942 // saddlp v2.4s, v10.8h
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d81b803 // str q3, [x0, #1760]
-	WORD $0x3dc141a3 // ldr q3, [x13, #1280]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x3dc135bd // ldr q29, [x13, #1232]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
+	WORD $0x3dc139bd // ldr q29, [x13, #1248]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8529 // add v9.4s, v9.4s, v29.4s
+	WORD $0x3dc13dbd // ldr q29, [x13, #1264]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd856b // add v11.4s, v11.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x0e24c065 // smull v5.8h, v3.8b, v4.8b
-	WORD $0x4e24c066 // smull2 v6.8h, v3.16b, v4.16b
-	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
-	WORD $0x3dc145a5 // ldr q5, [x13, #1296]
-	WORD $0x0e24c0a8 // smull v8.8h, v5.8b, v4.8b
-	WORD $0x4e24c0aa // smull2 v10.8h, v5.16b, v4.16b
-	WORD $0x4e6abd0a // addp v10.8h, v8.8h, v10.8h
-	WORD $0x3dc149a8 // ldr q8, [x13, #1312]
-	WORD $0x0e24c10c // smull v12.8h, v8.8b, v4.8b
-	WORD $0x4e24c10d // smull2 v13.8h, v8.16b, v4.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x3dc14dac // ldr q12, [x13, #1328]
-	WORD $0x0e24c18e // smull v14.8h, v12.8b, v4.8b
-	WORD $0x4e24c184 // smull2 v4.8h, v12.16b, v4.16b
-	WORD $0x4e64bdc4 // addp v4.8h, v14.8h, v4.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8508 // add v8.4s, v8.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd858c // add v12.4s, v12.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec06f // smull v15.8h, v3.8b, v14.8b
-	WORD $0x4e2ec070 // smull2 v16.8h, v3.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec0af // smull v15.8h, v5.8b, v14.8b
-	WORD $0x4e2ec0b1 // smull2 v17.8h, v5.16b, v14.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
-	WORD $0x4e2ec112 // smull2 v18.8h, v8.16b, v14.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ef // add v15.4s, v15.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8610 // add v16.4s, v16.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8631 // add v17.4s, v17.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x910a51c1 // add x1, x14, #660
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
-	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
-	WORD $0x4e2fc18f // smull2 v15.8h, v12.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8673 // add v19.4s, v19.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8694 // add v20.4s, v20.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x910f61c1 // add x1, x14, #984
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
-	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c193 // smull2 v19.8h, v12.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86f7 // add v23.4s, v23.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8718 // add v24.4s, v24.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8739 // add v25.4s, v25.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
-	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c19b // smull v27.8h, v12.8b, v23.8b
-	WORD $0x4e37c197 // smull2 v23.8h, v12.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd875a // add v26.4s, v26.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd877b // add v27.4s, v27.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd879c // add v28.4s, v28.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
+	WORD $0x3dc141bd // ldr q29, [x13, #1280]
 	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
-	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e3bc19f // smull v31.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc1c81b // ldr q27, [x0, #1824]
-	WORD $0x4ea68766 // add v6.4s, v27.4s, v6.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea484e4 // add v4.4s, v7.4s, v4.4s
-	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
-	WORD $0x3dc18c0b // ldr q11, [x0, #1584]
-	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x3dc1900d // ldr q13, [x0, #1600]
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
-	WORD $0x3dc19410 // ldr q16, [x0, #1616]
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc18410 // ldr q16, [x0, #1552]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
-	WORD $0x3dc19c11 // ldr q17, [x0, #1648]
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x3dc1a012 // ldr q18, [x0, #1664]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x3dc1a414 // ldr q20, [x0, #1680]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc18814 // ldr q20, [x0, #1568]
-	WORD $0x4eaf868f // add v15.4s, v20.4s, v15.4s
-	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
-	WORD $0x3dc1ac15 // ldr q21, [x0, #1712]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e602b35 // saddlp v21.4s, v25.8h
-	WORD $0x3dc1b016 // ldr q22, [x0, #1728]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x3dc1b418 // ldr q24, [x0, #1744]
-	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc19818 // ldr q24, [x0, #1632]
-	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
-	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
-	WORD $0x3dc1bc19 // ldr q25, [x0, #1776]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
-	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
-	WORD $0x3dc1c01a // ldr q26, [x0, #1792]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602bda // saddlp v26.4s, v30.8h
-	WORD $0x3dc1c41b // ldr q27, [x0, #1808]
-	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
-	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc1a81b // ldr q27, [x0, #1696]
-	WORD $0x4eb78777 // add v23.4s, v27.4s, v23.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
-	WORD $0x4e6028a3 // saddlp v3.4s, v5.8h
-	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
-	WORD $0x4e602903 // saddlp v3.4s, v8.8h
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc1b805 // ldr q5, [x0, #1760]
-	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x4e21d8c5 // scvtf v5.4s, v6.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x3dc145bd // ldr q29, [x13, #1296]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
+	WORD $0x3dc149bd // ldr q29, [x13, #1312]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8529 // add v9.4s, v9.4s, v29.4s
+	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd856b // add v11.4s, v11.4s, v29.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc011a6 // ldr q6, [x13, #64]
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x4e26cca8 // fmla v8.4s, v5.4s, v6.4s
-	WORD $0x3d80f008 // str q8, [x0, #960]
+	WORD $0x3dc011bd // ldr q29, [x13, #64]
+	WORD $0x4e3dcd00 // fmla v0.4s, v8.4s, v29.4s
+	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x3dc015aa // ldr q10, [x13, #80]
+	WORD $0x4e2acd01 // fmla v1.4s, v8.4s, v10.4s
+	WORD $0x4e21d988 // scvtf v8.4s, v12.4s
+	WORD $0x3dc019ac // ldr q12, [x13, #96]
+	WORD $0x4e2ccd02 // fmla v2.4s, v8.4s, v12.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3dc01da8 // ldr q8, [x13, #112]
+	WORD $0x4e28ccc3 // fmla v3.4s, v6.4s, v8.4s
+	WORD $0x4e21d9e6 // scvtf v6.4s, v15.4s
+	WORD $0x4e3dccc4 // fmla v4.4s, v6.4s, v29.4s
+	WORD $0x4e21da06 // scvtf v6.4s, v16.4s
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e2acccf // fmla v15.4s, v6.4s, v10.4s
+	WORD $0x3d80dc0f // str q15, [x0, #880]
+	WORD $0x4e21da26 // scvtf v6.4s, v17.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e2ccccf // fmla v15.4s, v6.4s, v12.4s
+	WORD $0x3d80d80f // str q15, [x0, #864]
+	WORD $0x4e21d9a6 // scvtf v6.4s, v13.4s
+	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x4e28cccd // fmla v13.4s, v6.4s, v8.4s
+	WORD $0x3d80d40d // str q13, [x0, #848]
+	WORD $0x4e21da66 // scvtf v6.4s, v19.4s
+	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x4e3dcccd // fmla v13.4s, v6.4s, v29.4s
+	WORD $0x3d80d00d // str q13, [x0, #832]
+	WORD $0x4e21da86 // scvtf v6.4s, v20.4s
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x4e2acccd // fmla v13.4s, v6.4s, v10.4s
+	WORD $0x3d80cc0d // str q13, [x0, #816]
+	WORD $0x4e21daa6 // scvtf v6.4s, v21.4s
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
+	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
+	WORD $0x3d80c80d // str q13, [x0, #800]
+	WORD $0x4e21d9c6 // scvtf v6.4s, v14.4s
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x4e28cccd // fmla v13.4s, v6.4s, v8.4s
+	WORD $0x3d80c40d // str q13, [x0, #784]
+	WORD $0x4e21dae6 // scvtf v6.4s, v23.4s
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x4e3dcccd // fmla v13.4s, v6.4s, v29.4s
+	WORD $0x3d80c00d // str q13, [x0, #768]
+	WORD $0x4e21db06 // scvtf v6.4s, v24.4s
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x4e2acccd // fmla v13.4s, v6.4s, v10.4s
+	WORD $0x3d80bc0d // str q13, [x0, #752]
+	WORD $0x4e21db26 // scvtf v6.4s, v25.4s
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
+	WORD $0x3d80b80d // str q13, [x0, #736]
+	WORD $0x4e21da46 // scvtf v6.4s, v18.4s
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x4e28cccd // fmla v13.4s, v6.4s, v8.4s
+	WORD $0x3d80b40d // str q13, [x0, #720]
+	WORD $0x4e21db46 // scvtf v6.4s, v26.4s
+	WORD $0x3dc0b00d // ldr q13, [x0, #704]
+	WORD $0x4e3dcccd // fmla v13.4s, v6.4s, v29.4s
+	WORD $0x3d80b00d // str q13, [x0, #704]
+	WORD $0x4e21db66 // scvtf v6.4s, v27.4s
+	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
+	WORD $0x4e2acccd // fmla v13.4s, v6.4s, v10.4s
+	WORD $0x3d80ac0d // str q13, [x0, #688]
+	WORD $0x4e21db86 // scvtf v6.4s, v28.4s
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x4e2ccccd // fmla v13.4s, v6.4s, v12.4s
+	WORD $0x3d80a80d // str q13, [x0, #672]
+	WORD $0x4e21dac6 // scvtf v6.4s, v22.4s
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x4e28cccd // fmla v13.4s, v6.4s, v8.4s
+	WORD $0x3d80a40d // str q13, [x0, #656]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x4e3dcca6 // fmla v6.4s, v5.4s, v29.4s
+	WORD $0x3d80a006 // str q6, [x0, #640]
+	WORD $0x4e21d8e5 // scvtf v5.4s, v7.4s
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	WORD $0x3d809c06 // str q6, [x0, #624]
 	WORD $0x4e21d925 // scvtf v5.4s, v9.4s
-	WORD $0x3dc015a8 // ldr q8, [x13, #80]
-	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80ec09 // str q9, [x0, #944]
-	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
-	WORD $0x3dc019a9 // ldr q9, [x13, #96]
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
-	WORD $0x4e29ccaa // fmla v10.4s, v5.4s, v9.4s
-	WORD $0x3d80e80a // str q10, [x0, #928]
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x3dc01da5 // ldr q5, [x13, #112]
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
-	WORD $0x4e25cc8a // fmla v10.4s, v4.4s, v5.4s
-	WORD $0x3d80e40a // str q10, [x0, #912]
-	WORD $0x4e21d8e4 // scvtf v4.4s, v7.4s
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e26cc87 // fmla v7.4s, v4.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e28cc87 // fmla v7.4s, v4.4s, v8.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x4e29cc87 // fmla v7.4s, v4.4s, v9.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e26cc87 // fmla v7.4s, v4.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e28cc87 // fmla v7.4s, v4.4s, v8.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e29cc87 // fmla v7.4s, v4.4s, v9.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e26cc87 // fmla v7.4s, v4.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e28cc87 // fmla v7.4s, v4.4s, v8.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e29cc87 // fmla v7.4s, v4.4s, v9.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e26cc87 // fmla v7.4s, v4.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e28cc87 // fmla v7.4s, v4.4s, v8.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e29cc87 // fmla v7.4s, v4.4s, v9.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
-	WORD $0x4e26cc04 // fmla v4.4s, v0.4s, v6.4s
-	WORD $0x3d80a004 // str q4, [x0, #640]
-	WORD $0x4e21d820 // scvtf v0.4s, v1.4s
-	WORD $0x3dc09c01 // ldr q1, [x0, #624]
-	WORD $0x4e28cc01 // fmla v1.4s, v0.4s, v8.4s
-	WORD $0x3d809c01 // str q1, [x0, #624]
-	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
-	WORD $0x4e29cc01 // fmla v1.4s, v0.4s, v9.4s
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x4e21d860 // scvtf v0.4s, v3.4s
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
-	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
+	WORD $0x3d809806 // str q6, [x0, #608]
+	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
+	WORD $0x3d809406 // str q6, [x0, #592]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f001 // ldr q1, [x0, #960]
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc0ec01 // ldr q1, [x0, #944]
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
-	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d808804 // str q4, [x0, #544]
-	WORD $0x3dc0e801 // ldr q1, [x0, #928]
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d808c05 // str q5, [x0, #560]
-	WORD $0x3dc0e401 // ldr q1, [x0, #912]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc00d41 // ldr q1, [x10, #48]
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x3dc00146 // ldr q6, [x10, #0]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e26cc07 // fmla v7.4s, v0.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6e25dc20 // fmul v0.4s, v1.4s, v5.4s
+	WORD $0x3dc00541 // ldr q1, [x10, #16]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e21cc07 // fmla v7.4s, v0.4s, v1.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6e25dc40 // fmul v0.4s, v2.4s, v5.4s
+	WORD $0x3dc00942 // ldr q2, [x10, #32]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e22cc07 // fmla v7.4s, v0.4s, v2.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6e25dc60 // fmul v0.4s, v3.4s, v5.4s
+	WORD $0x3dc00d43 // ldr q3, [x10, #48]
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e005 // ldr q5, [x0, #896]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3dc0dc04 // ldr q4, [x0, #880]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3dc0d804 // ldr q4, [x0, #864]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc0d404 // ldr q4, [x0, #848]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
 	WORD $0x910e2161 // add x1, x11, #904
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0d005 // ldr q5, [x0, #832]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3dc0d004 // ldr q4, [x0, #832]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x3dc0c804 // ldr q4, [x0, #800]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc0c404 // ldr q4, [x0, #784]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c005 // ldr q5, [x0, #768]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0b805 // ldr q5, [x0, #736]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3dc0c004 // ldr q4, [x0, #768]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d806004 // str q4, [x0, #384]
 	WORD $0x91184161 // add x1, x11, #1552
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b005 // ldr q5, [x0, #704]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
+	WORD $0x3d804805 // str q5, [x0, #288]
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc0a404 // ldr q4, [x0, #656]
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
 	WORD $0x911d5161 // add x1, x11, #1876
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803406 // str q6, [x0, #208]
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d803405 // str q5, [x0, #208]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x3dc03805 // ldr q5, [x0, #224]
-	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
+	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
 	WORD $0x3d803805 // str q5, [x0, #224]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1168,15 +1100,15 @@ block3_end:
 	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf943ac08 // ldr x8, [x0, #1880]
+	WORD $0xf941d408 // ldr x8, [x0, #936]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf943a405 // ldr x5, [x0, #1864]
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf903a405 // str x5, [x0, #1864]
-	WORD $0xf943a006 // ldr x6, [x0, #1856]
+	WORD $0xf901cc05 // str x5, [x0, #920]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -632,41 +632,41 @@ group4:
 	WORD $0x4ea78705 // add v5.4s, v24.4s, v7.4s
 	WORD $0x3d814805 // str q5, [x0, #1312]
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
-	WORD $0x3d814001 // str q1, [x0, #1280]
+	WORD $0x3d814401 // str q1, [x0, #1296]
 	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
-	WORD $0x3d814405 // str q5, [x0, #1296]
+	WORD $0x3d814005 // str q5, [x0, #1280]
 	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
 	WORD $0x3d813c05 // str q5, [x0, #1264]
 	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
 	WORD $0x3d813805 // str q5, [x0, #1248]
 	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
-	WORD $0x3d813001 // str q1, [x0, #1216]
+	WORD $0x3d813401 // str q1, [x0, #1232]
 	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
-	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0x3d813005 // str q5, [x0, #1216]
 	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
 	WORD $0x3d812c05 // str q5, [x0, #1200]
 	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
 	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
-	WORD $0x3d812001 // str q1, [x0, #1152]
+	WORD $0x3d812401 // str q1, [x0, #1168]
 	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
 	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
 	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d811001 // str q1, [x0, #1088]
+	WORD $0x3d811401 // str q1, [x0, #1104]
 	WORD $0x911651e1 // add x1, x15, #1428
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
 	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
@@ -999,192 +999,212 @@ group4:
 	WORD $0x910071c1 // add x1, x14, #28
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
-	WORD $0x3dc105bb // ldr q27, [x13, #1040]
-	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
-	WORD $0x3dc109bc // ldr q28, [x13, #1056]
-	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
-	WORD $0x3dc10dbd // ldr q29, [x13, #1072]
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9112b1c1 // add x1, x14, #1196
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911741c1 // add x1, x14, #1488
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768400 // add v0.8h, v0.8h, v22.8h
-	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
-	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
-	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
+	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
+	WORD $0x4e768484 // add v4.8h, v4.8h, v22.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x3dc105a4 // ldr q4, [x13, #1040]
+	WORD $0x0e3ac096 // smull v22.8h, v4.8b, v26.8b
+	WORD $0x4e3ac084 // smull2 v4.8h, v4.16b, v26.16b
+	WORD $0x4e64bec4 // addp v4.8h, v22.8h, v4.8h
+	WORD $0x4e6484c4 // add v4.8h, v6.8h, v4.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x3dc14c06 // ldr q6, [x0, #1328]
 	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc109a6 // ldr q6, [x13, #1056]
+	WORD $0x0e3ac0d6 // smull v22.8h, v6.8b, v26.8b
+	WORD $0x4e3ac0c6 // smull2 v6.8h, v6.16b, v26.16b
+	WORD $0x4e66bec6 // addp v6.8h, v22.8h, v6.8h
+	WORD $0x4e668506 // add v6.8h, v8.8h, v6.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x3dc14808 // ldr q8, [x0, #1312]
 	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x3dc10da8 // ldr q8, [x13, #1072]
+	WORD $0x0e3ac116 // smull v22.8h, v8.8b, v26.8b
+	WORD $0x4e3ac108 // smull2 v8.8h, v8.16b, v26.16b
+	WORD $0x4e68bec8 // addp v8.8h, v22.8h, v8.8h
+	WORD $0x4e688421 // add v1.8h, v1.8h, v8.8h
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc14008 // ldr q8, [x0, #1280]
+	WORD $0x3dc14408 // ldr q8, [x0, #1296]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x3dc1440b // ldr q11, [x0, #1296]
+	WORD $0x3dc101a8 // ldr q8, [x13, #1024]
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c11a // smull v26.8h, v8.8b, v22.8b
+	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
+	WORD $0x4e68bf48 // addp v8.8h, v26.8h, v8.8h
+	WORD $0x4e688568 // add v8.8h, v11.8h, v8.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x3dc1400b // ldr q11, [x0, #1280]
 	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x3dc105ab // ldr q11, [x13, #1040]
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
+	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
+	WORD $0x4e6b858b // add v11.8h, v12.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc109ac // ldr q12, [x13, #1056]
+	WORD $0x0e36c19a // smull v26.8h, v12.8b, v22.8b
+	WORD $0x4e36c18c // smull2 v12.8h, v12.16b, v22.16b
+	WORD $0x4e6cbf4c // addp v12.8h, v26.8h, v12.8h
+	WORD $0x4e6c85ac // add v12.8h, v13.8h, v12.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x3dc1380d // ldr q13, [x0, #1248]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3dc10dad // ldr q13, [x13, #1072]
+	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
+	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
+	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
+	WORD $0x4e6d8529 // add v9.8h, v9.8h, v13.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
+	WORD $0x3dc1340d // ldr q13, [x0, #1232]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc1340f // ldr q15, [x0, #1232]
+	WORD $0x3dc101ad // ldr q13, [x13, #1024]
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
+	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
+	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
+	WORD $0x4e6d85ed // add v13.8h, v15.8h, v13.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x3dc105af // ldr q15, [x13, #1040]
+	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
+	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
+	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x4e6f860f // add v15.8h, v16.8h, v15.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x3dc109b0 // ldr q16, [x13, #1056]
+	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
+	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
+	WORD $0x4e70bf50 // addp v16.8h, v26.8h, v16.8h
+	WORD $0x4e708630 // add v16.8h, v17.8h, v16.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x3dc12811 // ldr q17, [x0, #1184]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x3dc10db1 // ldr q17, [x13, #1072]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc12011 // ldr q17, [x0, #1152]
+	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc101b1 // ldr q17, [x13, #1024]
+	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x4e718671 // add v17.8h, v19.8h, v17.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x3dc12013 // ldr q19, [x0, #1152]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
+	WORD $0x3dc105b3 // ldr q19, [x13, #1040]
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x4e738693 // add v19.8h, v20.8h, v19.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
+	WORD $0x3dc109b4 // ldr q20, [x13, #1056]
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e7486b4 // add v20.8h, v21.8h, v20.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x3dc11815 // ldr q21, [x0, #1120]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x3dc10db5 // ldr q21, [x13, #1072]
+	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x4e7585ce // add v14.8h, v14.8h, v21.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc11015 // ldr q21, [x0, #1088]
+	WORD $0x3dc11415 // ldr q21, [x0, #1104]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
-	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc11416 // ldr q22, [x0, #1104]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc101b5 // ldr q21, [x13, #1024]
+	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x4e7586f5 // add v21.8h, v23.8h, v21.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4eb586f5 // add v21.4s, v23.4s, v21.4s
+	WORD $0x3dc105b7 // ldr q23, [x13, #1040]
+	WORD $0x0e36c2fa // smull v26.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f7 // smull2 v23.8h, v23.16b, v22.16b
+	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
+	WORD $0x4e778717 // add v23.8h, v24.8h, v23.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3dc109b8 // ldr q24, [x13, #1056]
+	WORD $0x0e36c31a // smull v26.8h, v24.8b, v22.8b
+	WORD $0x4e36c318 // smull2 v24.8h, v24.16b, v22.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x4e788738 // add v24.8h, v25.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x3dc10db9 // ldr q25, [x13, #1072]
+	WORD $0x0e36c33a // smull v26.8h, v25.8b, v22.8b
+	WORD $0x4e36c336 // smull2 v22.8h, v25.16b, v22.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768652 // add v18.8h, v18.8h, v22.8h
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
+	WORD $0x3dc10416 // ldr q22, [x0, #1040]
+	WORD $0x4eb286d2 // add v18.4s, v22.4s, v18.4s
+	WORD $0x3dc101b6 // ldr q22, [x13, #1024]
+	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768400 // add v0.8h, v0.8h, v22.8h
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x3dc10016 // ldr q22, [x0, #1024]
+	WORD $0x4ea086c0 // add v0.4s, v22.4s, v0.4s
+	WORD $0x3dc105b6 // ldr q22, [x13, #1040]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768442 // add v2.8h, v2.8h, v22.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
+	WORD $0x3dc0fc16 // ldr q22, [x0, #1008]
+	WORD $0x4ea286c2 // add v2.4s, v22.4s, v2.4s
+	WORD $0x3dc109b6 // ldr q22, [x13, #1056]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e7684a5 // add v5.8h, v5.8h, v22.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x3dc0f816 // ldr q22, [x0, #992]
+	WORD $0x4ea586c5 // add v5.4s, v22.4s, v5.4s
+	WORD $0x3dc10db6 // ldr q22, [x13, #1072]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
+	WORD $0x3dc0f416 // ldr q22, [x0, #976]
+	WORD $0x4ea786c7 // add v7.4s, v22.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc011b8 // ldr q24, [x13, #64]
+	WORD $0x3dc011b6 // ldr q22, [x13, #64]
 	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
+	WORD $0x4e36cc79 // fmla v25.4s, v3.4s, v22.4s
 	WORD $0x3d80f019 // str q25, [x0, #960]
 	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
 	WORD $0x3dc015a4 // ldr q4, [x13, #80]
@@ -1203,7 +1223,7 @@ group4:
 	WORD $0x3d80e419 // str q25, [x0, #912]
 	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
 	WORD $0x3dc0e008 // ldr q8, [x0, #896]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e36cc28 // fmla v8.4s, v1.4s, v22.4s
 	WORD $0x3d80e008 // str q8, [x0, #896]
 	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
@@ -1219,7 +1239,7 @@ group4:
 	WORD $0x3d80d408 // str q8, [x0, #848]
 	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
 	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e36cc28 // fmla v8.4s, v1.4s, v22.4s
 	WORD $0x3d80d008 // str q8, [x0, #832]
 	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
 	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
@@ -1235,7 +1255,7 @@ group4:
 	WORD $0x3d80c408 // str q8, [x0, #784]
 	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
 	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e36cc28 // fmla v8.4s, v1.4s, v22.4s
 	WORD $0x3d80c008 // str q8, [x0, #768]
 	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
 	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
@@ -1251,13 +1271,13 @@ group4:
 	WORD $0x3d80b408 // str q8, [x0, #720]
 	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
 	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e36cc28 // fmla v8.4s, v1.4s, v22.4s
 	WORD $0x3d80b008 // str q8, [x0, #704]
-	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
+	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
 	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
 	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
 	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
+	WORD $0x4e21db01 // scvtf v1.4s, v24.4s
 	WORD $0x3dc0a808 // ldr q8, [x0, #672]
 	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
 	WORD $0x3d80a808 // str q8, [x0, #672]
@@ -1267,7 +1287,7 @@ group4:
 	WORD $0x3d80a408 // str q8, [x0, #656]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x4e38cc01 // fmla v1.4s, v0.4s, v24.4s
+	WORD $0x4e36cc01 // fmla v1.4s, v0.4s, v22.4s
 	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
 	WORD $0x3dc09c01 // ldr q1, [x0, #624]

@@ -6,7 +6,7 @@
 TEXT ·matmulunpacked_iq4_nl_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9055002 // str x2, [x0, #2720]
+	WORD $0xf9012802 // str x2, [x0, #592]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
@@ -14,7 +14,7 @@ TEXT ·matmulunpacked_iq4_nl_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9055405 // str x5, [x0, #2728]
+	WORD $0xf9012c05 // str x5, [x0, #600]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -35,11 +35,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf945500a // ldr x10, [x0, #2720]
+	WORD $0xf941280a // ldr x10, [x0, #592]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf945540b // ldr x11, [x0, #2728]
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -208,1405 +208,1139 @@ block3:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3d80dc0c // str q12, [x0, #880]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3d80d80c // str q12, [x0, #864]
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d80d406 // str q6, [x0, #848]
-	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
-	WORD $0x3d80d006 // str q6, [x0, #832]
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
-	WORD $0x3d80cc06 // str q6, [x0, #816]
-	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x3d80c806 // str q6, [x0, #800]
-	WORD $0x4e602946 // saddlp v6.4s, v10.8h
-	WORD $0x3d80c406 // str q6, [x0, #784]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3d80c006 // str q6, [x0, #768]
-	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
-	WORD $0x3d80bc06 // str q6, [x0, #752]
-	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
-	WORD $0x3d80b806 // str q6, [x0, #736]
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3d80b406 // str q6, [x0, #720]
-	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
-	WORD $0x3d80b006 // str q6, [x0, #704]
-	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
-	WORD $0x3d80ac06 // str q6, [x0, #688]
-	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
-	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
-	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x4e602841 // saddlp v1.4s, v2.8h
-	WORD $0x3d809c01 // str q1, [x0, #624]
-	WORD $0x4e602861 // saddlp v1.4s, v3.8h
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x4e602881 // saddlp v1.4s, v4.8h
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x3dc021c1 // ldr q1, [x14, #128]
-	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
-	WORD $0x3dc025c2 // ldr q2, [x14, #144]
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0x3dc029c3 // ldr q3, [x14, #160]
-	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
-	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x0e26c02a // smull v10.8h, v1.8b, v6.8b
-	WORD $0x4e26c02c // smull2 v12.8h, v1.16b, v6.16b
-	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
-	WORD $0x0e26c04a // smull v10.8h, v2.8b, v6.8b
-	WORD $0x4e26c04d // smull2 v13.8h, v2.16b, v6.16b
-	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
-	WORD $0x0e26c06a // smull v10.8h, v3.8b, v6.8b
-	WORD $0x4e26c06e // smull2 v14.8h, v3.16b, v6.16b
-	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
-	WORD $0x0e26c08a // smull v10.8h, v4.8b, v6.8b
-	WORD $0x4e26c086 // smull2 v6.8h, v4.16b, v6.16b
-	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
-	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac02f // smull v15.8h, v1.8b, v10.8b
-	WORD $0x4e2ac030 // smull2 v16.8h, v1.16b, v10.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ac04f // smull v15.8h, v2.8b, v10.8b
-	WORD $0x4e2ac051 // smull2 v17.8h, v2.16b, v10.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2ac06f // smull v15.8h, v3.8b, v10.8b
-	WORD $0x4e2ac072 // smull2 v18.8h, v3.16b, v10.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2ac08f // smull v15.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
-	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x910151e1 // add x1, x15, #84
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc033 // smull v19.8h, v1.8b, v15.8b
-	WORD $0x4e2fc034 // smull2 v20.8h, v1.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc055 // smull2 v21.8h, v2.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc076 // smull2 v22.8h, v3.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc08f // smull2 v15.8h, v4.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x9101f1e1 // add x1, x15, #124
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c037 // smull v23.8h, v1.8b, v19.8b
-	WORD $0x4e33c038 // smull2 v24.8h, v1.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c057 // smull v23.8h, v2.8b, v19.8b
-	WORD $0x4e33c059 // smull2 v25.8h, v2.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c07a // smull2 v26.8h, v3.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c093 // smull2 v19.8h, v4.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x910291e1 // add x1, x15, #164
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c03b // smull v27.8h, v1.8b, v23.8b
-	WORD $0x4e37c03c // smull2 v28.8h, v1.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c05b // smull v27.8h, v2.8b, v23.8b
-	WORD $0x4e37c05d // smull2 v29.8h, v2.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07e // smull2 v30.8h, v3.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910331e1 // add x1, x15, #204
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc03f // smull v31.8h, v1.8b, v27.8b
-	WORD $0x4e3bc021 // smull2 v1.8h, v1.16b, v27.16b
-	WORD $0x4e61bfe1 // addp v1.8h, v31.8h, v1.8h
-	WORD $0x0e3bc05f // smull v31.8h, v2.8b, v27.8b
-	WORD $0x4e3bc042 // smull2 v2.8h, v2.16b, v27.16b
-	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
-	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
-	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
-	WORD $0x3d810807 // str q7, [x0, #1056]
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d80e405 // str q5, [x0, #912]
-	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
-	WORD $0x3d811005 // str q5, [x0, #1088]
-	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d811805 // str q5, [x0, #1120]
-	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc0d806 // ldr q6, [x0, #864]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d80f405 // str q5, [x0, #976]
-	WORD $0x4e602945 // saddlp v5.4s, v10.8h
-	WORD $0x3dc0d406 // ldr q6, [x0, #848]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d80e805 // str q5, [x0, #928]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc0d006 // ldr q6, [x0, #832]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d810c05 // str q5, [x0, #1072]
-	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d812005 // str q5, [x0, #1152]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d810405 // str q5, [x0, #1040]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
-	WORD $0x3dc0c406 // ldr q6, [x0, #784]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d812805 // str q5, [x0, #1184]
-	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
-	WORD $0x3dc0c006 // ldr q6, [x0, #768]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d811c05 // str q5, [x0, #1136]
-	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
-	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x3d811406 // str q6, [x0, #1104]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x3d80f006 // str q6, [x0, #960]
-	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x4e602bc8 // saddlp v8.4s, v30.8h
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x3d812408 // str q8, [x0, #1168]
-	WORD $0x4e602ae8 // saddlp v8.4s, v23.8h
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x3d810008 // str q8, [x0, #1024]
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4ea28502 // add v2.4s, v8.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
-	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
-	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d80e003 // str q3, [x0, #896]
-	WORD $0x3dc031c3 // ldr q3, [x14, #192]
-	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
-	WORD $0x3dc035c4 // ldr q4, [x14, #208]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc039c8 // ldr q8, [x14, #224]
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	WORD $0x3dc03dc9 // ldr q9, [x14, #240]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06c // smull2 v12.8h, v3.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08d // smull2 v13.8h, v4.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac10e // smull2 v14.8h, v8.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
-	WORD $0x4e2bc070 // smull2 v16.8h, v3.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc091 // smull2 v17.8h, v4.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc10f // smull v15.8h, v8.8b, v11.8b
-	WORD $0x4e2bc112 // smull2 v18.8h, v8.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc12f // smull v15.8h, v9.8b, v11.8b
-	WORD $0x4e2bc12b // smull2 v11.8h, v9.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910161e1 // add x1, x15, #88
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc074 // smull2 v20.8h, v3.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc095 // smull2 v21.8h, v4.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
-	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc133 // smull v19.8h, v9.8b, v15.8b
-	WORD $0x4e2fc12f // smull2 v15.8h, v9.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910201e1 // add x1, x15, #128
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c078 // smull2 v24.8h, v3.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c099 // smull2 v25.8h, v4.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
-	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c137 // smull v23.8h, v9.8b, v19.8b
-	WORD $0x4e33c133 // smull2 v19.8h, v9.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102a1e1 // add x1, x15, #168
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07c // smull2 v28.8h, v3.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09d // smull2 v29.8h, v4.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
-	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c13b // smull v27.8h, v9.8b, v23.8b
-	WORD $0x4e37c137 // smull2 v23.8h, v9.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910341e1 // add x1, x15, #208
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
-	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e3bc13f // smull v31.8h, v9.8b, v27.8b
-	WORD $0x4e3bc129 // smull2 v9.8h, v9.16b, v27.16b
-	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d81740c // str q12, [x0, #1488]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc0f80d // ldr q13, [x0, #992]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d812c0c // str q12, [x0, #1200]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1080d // ldr q13, [x0, #1056]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81300c // str q12, [x0, #1216]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x3dc1100d // ldr q13, [x0, #1088]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81380c // str q12, [x0, #1248]
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x3dc1180d // ldr q13, [x0, #1120]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d813c0c // str q12, [x0, #1264]
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x3dc0f40d // ldr q13, [x0, #976]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81400c // str q12, [x0, #1280]
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0e80c // ldr q12, [x0, #928]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x3dc10c0d // ldr q13, [x0, #1072]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81480c // str q12, [x0, #1312]
-	WORD $0x4e602aac // saddlp v12.4s, v21.8h
-	WORD $0x3dc1200d // ldr q13, [x0, #1152]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d814c0c // str q12, [x0, #1328]
-	WORD $0x4e602acc // saddlp v12.4s, v22.8h
-	WORD $0x3dc1040d // ldr q13, [x0, #1040]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81500c // str q12, [x0, #1344]
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x3dc1280d // ldr q13, [x0, #1184]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81340c // str q12, [x0, #1232]
-	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc11c0d // ldr q13, [x0, #1136]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81580c // str q12, [x0, #1376]
-	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3d815c05 // str q5, [x0, #1392]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc1140c // ldr q12, [x0, #1104]
-	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
-	WORD $0x3d816005 // str q5, [x0, #1408]
-	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
-	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
-	WORD $0x3d814405 // str q5, [x0, #1296]
-	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816805 // str q5, [x0, #1440]
-	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0x3d816c05 // str q5, [x0, #1456]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc12406 // ldr q6, [x0, #1168]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817005 // str q5, [x0, #1472]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
-	WORD $0x3dc10006 // ldr q6, [x0, #1024]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d815405 // str q5, [x0, #1360]
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
-	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x4e602903 // saddlp v3.4s, v8.8h
-	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x4e602924 // saddlp v4.4s, v9.8h
-	WORD $0x3dc0e005 // ldr q5, [x0, #896]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d816404 // str q4, [x0, #1424]
-	WORD $0x3dc041c4 // ldr q4, [x14, #256]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc045c5 // ldr q5, [x14, #272]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc049c6 // ldr q6, [x14, #288]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc04dc7 // ldr q7, [x14, #304]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
-	WORD $0x4e28c08c // smull2 v12.8h, v4.16b, v8.16b
-	WORD $0x4e6cbd2c // addp v12.8h, v9.8h, v12.8h
-	WORD $0x0e28c0a9 // smull v9.8h, v5.8b, v8.8b
-	WORD $0x4e28c0ad // smull2 v13.8h, v5.16b, v8.16b
-	WORD $0x4e6dbd2d // addp v13.8h, v9.8h, v13.8h
-	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
-	WORD $0x4e28c0ce // smull2 v14.8h, v6.16b, v8.16b
-	WORD $0x4e6ebd2e // addp v14.8h, v9.8h, v14.8h
-	WORD $0x0e28c0e9 // smull v9.8h, v7.8b, v8.8b
-	WORD $0x4e28c0e8 // smull2 v8.8h, v7.16b, v8.16b
-	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x0e29c08f // smull v15.8h, v4.8b, v9.8b
-	WORD $0x4e29c090 // smull2 v16.8h, v4.16b, v9.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e29c0af // smull v15.8h, v5.8b, v9.8b
-	WORD $0x4e29c0b1 // smull2 v17.8h, v5.16b, v9.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e29c0cf // smull v15.8h, v6.8b, v9.8b
-	WORD $0x4e29c0d2 // smull2 v18.8h, v6.16b, v9.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e29c0ef // smull v15.8h, v7.8b, v9.8b
-	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
-	WORD $0x4e69bde9 // addp v9.8h, v15.8h, v9.8h
-	WORD $0x910171e1 // add x1, x15, #92
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910211e1 // add x1, x15, #132
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102b1e1 // add x1, x15, #172
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910351e1 // add x1, x15, #212
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1741b // ldr q27, [x0, #1488]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d81c00c // str q12, [x0, #1792]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc12c0d // ldr q13, [x0, #1200]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81780c // str q12, [x0, #1504]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d817c0c // str q12, [x0, #1520]
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1380c // ldr q12, [x0, #1248]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81840a // str q10, [x0, #1552]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81880a // str q10, [x0, #1568]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1400c // ldr q12, [x0, #1280]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d818c0a // str q10, [x0, #1584]
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1480b // ldr q11, [x0, #1312]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81940a // str q10, [x0, #1616]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc14c0b // ldr q11, [x0, #1328]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81980a // str q10, [x0, #1632]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1500b // ldr q11, [x0, #1344]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d819c0a // str q10, [x0, #1648]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1340b // ldr q11, [x0, #1232]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81800a // str q10, [x0, #1536]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1580b // ldr q11, [x0, #1376]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81a40a // str q10, [x0, #1680]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc15c0b // ldr q11, [x0, #1392]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81a80a // str q10, [x0, #1696]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1600b // ldr q11, [x0, #1408]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81ac0a // str q10, [x0, #1712]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc1440b // ldr q11, [x0, #1296]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81900a // str q10, [x0, #1600]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1680b // ldr q11, [x0, #1440]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81b40a // str q10, [x0, #1744]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc16c0b // ldr q11, [x0, #1456]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81b80a // str q10, [x0, #1760]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1700b // ldr q11, [x0, #1472]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81bc0a // str q10, [x0, #1776]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc1540b // ldr q11, [x0, #1360]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81a00a // str q10, [x0, #1664]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc16405 // ldr q5, [x0, #1424]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d81b004 // str q4, [x0, #1728]
-	WORD $0x3dc051c4 // ldr q4, [x14, #320]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc055c5 // ldr q5, [x14, #336]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc059c6 // ldr q6, [x14, #352]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc05dc7 // ldr q7, [x14, #368]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910181e1 // add x1, x15, #96
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910221e1 // add x1, x15, #136
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102c1e1 // add x1, x15, #176
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910361e1 // add x1, x15, #216
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1c01b // ldr q27, [x0, #1792]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d820c0c // str q12, [x0, #2096]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1780d // ldr q13, [x0, #1504]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81c40c // str q12, [x0, #1808]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc17c0d // ldr q13, [x0, #1520]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81c80c // str q12, [x0, #1824]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1840c // ldr q12, [x0, #1552]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81d00a // str q10, [x0, #1856]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1880c // ldr q12, [x0, #1568]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81d40a // str q10, [x0, #1872]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc18c0c // ldr q12, [x0, #1584]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81d80a // str q10, [x0, #1888]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1940b // ldr q11, [x0, #1616]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81e00a // str q10, [x0, #1920]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1980b // ldr q11, [x0, #1632]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81e40a // str q10, [x0, #1936]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc19c0b // ldr q11, [x0, #1648]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81e80a // str q10, [x0, #1952]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1800b // ldr q11, [x0, #1536]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81cc0a // str q10, [x0, #1840]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f00a // str q10, [x0, #1984]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1a80b // ldr q11, [x0, #1696]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f40a // str q10, [x0, #2000]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f80a // str q10, [x0, #2016]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc1900b // ldr q11, [x0, #1600]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81dc0a // str q10, [x0, #1904]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82000a // str q10, [x0, #2048]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc1b80b // ldr q11, [x0, #1760]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82040a // str q10, [x0, #2064]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82080a // str q10, [x0, #2080]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc1a00b // ldr q11, [x0, #1664]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81ec0a // str q10, [x0, #1968]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc1b005 // ldr q5, [x0, #1728]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d81fc04 // str q4, [x0, #2032]
-	WORD $0x3dc061c4 // ldr q4, [x14, #384]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc065c5 // ldr q5, [x14, #400]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc069c6 // ldr q6, [x14, #416]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910191e1 // add x1, x15, #100
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910231e1 // add x1, x15, #140
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102d1e1 // add x1, x15, #180
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910371e1 // add x1, x15, #220
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc20c1b // ldr q27, [x0, #2096]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82580c // str q12, [x0, #2400]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1c40d // ldr q13, [x0, #1808]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82100c // str q12, [x0, #2112]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1c80d // ldr q13, [x0, #1824]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82140c // str q12, [x0, #2128]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1d00c // ldr q12, [x0, #1856]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d821c0a // str q10, [x0, #2160]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1d40c // ldr q12, [x0, #1872]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82200a // str q10, [x0, #2176]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1d80c // ldr q12, [x0, #1888]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82240a // str q10, [x0, #2192]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1e00b // ldr q11, [x0, #1920]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d822c0a // str q10, [x0, #2224]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1e40b // ldr q11, [x0, #1936]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82300a // str q10, [x0, #2240]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1e80b // ldr q11, [x0, #1952]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82340a // str q10, [x0, #2256]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82180a // str q10, [x0, #2144]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d823c0a // str q10, [x0, #2288]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1f40b // ldr q11, [x0, #2000]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82400a // str q10, [x0, #2304]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82440a // str q10, [x0, #2320]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc1dc0b // ldr q11, [x0, #1904]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82280a // str q10, [x0, #2208]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2000b // ldr q11, [x0, #2048]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d824c0a // str q10, [x0, #2352]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2040b // ldr q11, [x0, #2064]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82500a // str q10, [x0, #2368]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2080b // ldr q11, [x0, #2080]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82540a // str q10, [x0, #2384]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc1ec0b // ldr q11, [x0, #1968]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82380a // str q10, [x0, #2272]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc1fc05 // ldr q5, [x0, #2032]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d824804 // str q4, [x0, #2336]
-	WORD $0x3dc071c4 // ldr q4, [x14, #448]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc075c5 // ldr q5, [x14, #464]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc079c6 // ldr q6, [x14, #480]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc07dc7 // ldr q7, [x14, #496]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x9101a1e1 // add x1, x15, #104
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910241e1 // add x1, x15, #144
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102e1e1 // add x1, x15, #184
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910381e1 // add x1, x15, #224
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2581b // ldr q27, [x0, #2400]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82a40c // str q12, [x0, #2704]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2100d // ldr q13, [x0, #2112]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d825c0c // str q12, [x0, #2416]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc2140d // ldr q13, [x0, #2128]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82600c // str q12, [x0, #2432]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc21c0c // ldr q12, [x0, #2160]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82680a // str q10, [x0, #2464]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2200c // ldr q12, [x0, #2176]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d826c0a // str q10, [x0, #2480]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc2240c // ldr q12, [x0, #2192]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82700a // str q10, [x0, #2496]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc22c0b // ldr q11, [x0, #2224]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82780a // str q10, [x0, #2528]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2300b // ldr q11, [x0, #2240]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d827c0a // str q10, [x0, #2544]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc2340b // ldr q11, [x0, #2256]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82800a // str q10, [x0, #2560]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc2180b // ldr q11, [x0, #2144]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82640a // str q10, [x0, #2448]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82880a // str q10, [x0, #2592]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2400b // ldr q11, [x0, #2304]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d828c0a // str q10, [x0, #2608]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2440b // ldr q11, [x0, #2320]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82900a // str q10, [x0, #2624]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc2280b // ldr q11, [x0, #2208]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82740a // str q10, [x0, #2512]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82980a // str q10, [x0, #2656]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2500b // ldr q11, [x0, #2368]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d829c0a // str q10, [x0, #2672]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2540b // ldr q11, [x0, #2384]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a00a // str q10, [x0, #2688]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc2380b // ldr q11, [x0, #2272]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82840a // str q10, [x0, #2576]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc24805 // ldr q5, [x0, #2336]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d829404 // str q4, [x0, #2640]
-	WORD $0x3dc081c4 // ldr q4, [x14, #512]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc085c5 // ldr q5, [x14, #528]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc089c6 // ldr q6, [x14, #544]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc08dc7 // ldr q7, [x14, #560]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9102f1e1 // add x1, x15, #188
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x910391e1 // add x1, x15, #228
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2a41b // ldr q27, [x0, #2704]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x3dc25c1b // ldr q27, [x0, #2416]
-	WORD $0x4ead876d // add v13.4s, v27.4s, v13.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc2601b // ldr q27, [x0, #2432]
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc26810 // ldr q16, [x0, #2464]
-	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc26c11 // ldr q17, [x0, #2480]
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc27012 // ldr q18, [x0, #2496]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
-	WORD $0x3dc27812 // ldr q18, [x0, #2528]
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x3dc27c14 // ldr q20, [x0, #2544]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x3dc28015 // ldr q21, [x0, #2560]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc26415 // ldr q21, [x0, #2448]
-	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
-	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x3dc28816 // ldr q22, [x0, #2592]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x3dc28c18 // ldr q24, [x0, #2608]
-	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
-	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x3dc29019 // ldr q25, [x0, #2624]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc27419 // ldr q25, [x0, #2512]
-	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
-	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
-	WORD $0x3dc2981a // ldr q26, [x0, #2656]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602bba // saddlp v26.4s, v29.8h
-	WORD $0x3dc29c1b // ldr q27, [x0, #2672]
-	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x3dc2a01c // ldr q28, [x0, #2688]
-	WORD $0x4ebb879b // add v27.4s, v28.4s, v27.4s
-	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc2841c // ldr q28, [x0, #2576]
-	WORD $0x4eb78797 // add v23.4s, v28.4s, v23.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc29405 // ldr q5, [x0, #2640]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
-	WORD $0x4e21d9a6 // scvtf v6.4s, v13.4s
-	WORD $0x4e21d9c7 // scvtf v7.4s, v14.4s
+	WORD $0x3dc021d9 // ldr q25, [x14, #128]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc025da // ldr q26, [x14, #144]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc029db // ldr q27, [x14, #160]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc02ddc // ldr q28, [x14, #176]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc031d9 // ldr q25, [x14, #192]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc035da // ldr q26, [x14, #208]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc039db // ldr q27, [x14, #224]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc03ddc // ldr q28, [x14, #240]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc041d9 // ldr q25, [x14, #256]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc045da // ldr q26, [x14, #272]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc049db // ldr q27, [x14, #288]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc04ddc // ldr q28, [x14, #304]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc051d9 // ldr q25, [x14, #320]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc055da // ldr q26, [x14, #336]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc059db // ldr q27, [x14, #352]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc05ddc // ldr q28, [x14, #368]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc061d9 // ldr q25, [x14, #384]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc065da // ldr q26, [x14, #400]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc069db // ldr q27, [x14, #416]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc06ddc // ldr q28, [x14, #432]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc071d9 // ldr q25, [x14, #448]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc075da // ldr q26, [x14, #464]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc079db // ldr q27, [x14, #480]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc07ddc // ldr q28, [x14, #496]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc081d9 // ldr q25, [x14, #512]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc085da // ldr q26, [x14, #528]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc089db // ldr q27, [x14, #544]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc08ddc // ldr q28, [x14, #560]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21da0c // scvtf v12.4s, v16.4s
-	WORD $0x4e21da2d // scvtf v13.4s, v17.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21da4e // scvtf v14.4s, v18.4s
-	WORD $0x4e21da90 // scvtf v16.4s, v20.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21dab1 // scvtf v17.4s, v21.4s
-	WORD $0x4e21dad2 // scvtf v18.4s, v22.4s
-	WORD $0x4e21db14 // scvtf v20.4s, v24.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21db35 // scvtf v21.4s, v25.4s
-	WORD $0x4e21db56 // scvtf v22.4s, v26.4s
-	WORD $0x4e21db78 // scvtf v24.4s, v27.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
 	WORD $0x3dc001da // ldr q26, [x14, #0]
 	WORD $0x3dc0841b // ldr q27, [x0, #528]
-	WORD $0x4e3accbb // fmla v27.4s, v5.4s, v26.4s
+	WORD $0x4e3accfb // fmla v27.4s, v7.4s, v26.4s
 	WORD $0x3d80841b // str q27, [x0, #528]
-	WORD $0x6e39dcc5 // fmul v5.4s, v6.4s, v25.4s
-	WORD $0x3dc005c6 // ldr q6, [x14, #16]
+	WORD $0x6e39dd07 // fmul v7.4s, v8.4s, v25.4s
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
 	WORD $0x3dc0881b // ldr q27, [x0, #544]
-	WORD $0x4e26ccbb // fmla v27.4s, v5.4s, v6.4s
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
 	WORD $0x3d80881b // str q27, [x0, #544]
-	WORD $0x6e39dce5 // fmul v5.4s, v7.4s, v25.4s
-	WORD $0x3dc009c7 // ldr q7, [x14, #32]
+	WORD $0x6e39dd27 // fmul v7.4s, v9.4s, v25.4s
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
 	WORD $0x3dc08c1b // ldr q27, [x0, #560]
-	WORD $0x4e27ccbb // fmla v27.4s, v5.4s, v7.4s
+	WORD $0x4e29ccfb // fmla v27.4s, v7.4s, v9.4s
 	WORD $0x3d808c1b // str q27, [x0, #560]
-	WORD $0x6e39dd05 // fmul v5.4s, v8.4s, v25.4s
-	WORD $0x3dc00dc8 // ldr q8, [x14, #48]
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
 	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e28ccb9 // fmla v25.4s, v5.4s, v8.4s
+	WORD $0x4e27ccb9 // fmla v25.4s, v5.4s, v7.4s
 	WORD $0x3d809019 // str q25, [x0, #576]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
 	WORD $0x3dc07419 // ldr q25, [x0, #464]
-	WORD $0x4e3acd59 // fmla v25.4s, v10.4s, v26.4s
+	WORD $0x4e3acd79 // fmla v25.4s, v11.4s, v26.4s
 	WORD $0x3d807419 // str q25, [x0, #464]
-	WORD $0x6e25dd8a // fmul v10.4s, v12.4s, v5.4s
+	WORD $0x6e25dd8b // fmul v11.4s, v12.4s, v5.4s
 	WORD $0x3dc0780c // ldr q12, [x0, #480]
-	WORD $0x4e26cd4c // fmla v12.4s, v10.4s, v6.4s
+	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
 	WORD $0x3d80780c // str q12, [x0, #480]
-	WORD $0x6e25ddaa // fmul v10.4s, v13.4s, v5.4s
+	WORD $0x6e25ddab // fmul v11.4s, v13.4s, v5.4s
 	WORD $0x3dc07c0c // ldr q12, [x0, #496]
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x4e29cd6c // fmla v12.4s, v11.4s, v9.4s
 	WORD $0x3d807c0c // str q12, [x0, #496]
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d808006 // str q6, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x6e25dd69 // fmul v9.4s, v11.4s, v5.4s
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
-	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d80640a // str q10, [x0, #400]
-	WORD $0x6e25ddc9 // fmul v9.4s, v14.4s, v5.4s
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80680a // str q10, [x0, #416]
-	WORD $0x6e25de09 // fmul v9.4s, v16.4s, v5.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
-	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x6e25dde6 // fmul v6.4s, v15.4s, v5.4s
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4e3acccb // fmla v11.4s, v6.4s, v26.4s
+	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x6e25de06 // fmul v6.4s, v16.4s, v5.4s
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x4e28cccb // fmla v11.4s, v6.4s, v8.4s
+	WORD $0x3d80680b // str q11, [x0, #416]
+	WORD $0x6e25de26 // fmul v6.4s, v17.4s, v5.4s
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x4e29cccb // fmla v11.4s, v6.4s, v9.4s
+	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x6e25dd45 // fmul v5.4s, v10.4s, v5.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x6e25de29 // fmul v9.4s, v17.4s, v5.4s
+	WORD $0x6e25de66 // fmul v6.4s, v19.4s, v5.4s
 	WORD $0x3dc0540a // ldr q10, [x0, #336]
-	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x4e3accca // fmla v10.4s, v6.4s, v26.4s
 	WORD $0x3d80540a // str q10, [x0, #336]
-	WORD $0x6e25de49 // fmul v9.4s, v18.4s, v5.4s
+	WORD $0x6e25de86 // fmul v6.4s, v20.4s, v5.4s
 	WORD $0x3dc0580a // ldr q10, [x0, #352]
-	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x4e28ccca // fmla v10.4s, v6.4s, v8.4s
 	WORD $0x3d80580a // str q10, [x0, #352]
-	WORD $0x6e25de89 // fmul v9.4s, v20.4s, v5.4s
+	WORD $0x6e25dea6 // fmul v6.4s, v21.4s, v5.4s
 	WORD $0x3dc05c0a // ldr q10, [x0, #368]
-	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
 	WORD $0x3d805c0a // str q10, [x0, #368]
-	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x6e25ddc5 // fmul v5.4s, v14.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x6e25dea9 // fmul v9.4s, v21.4s, v5.4s
+	WORD $0x6e25dec6 // fmul v6.4s, v22.4s, v5.4s
 	WORD $0x3dc0440a // ldr q10, [x0, #272]
-	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
+	WORD $0x4e3accca // fmla v10.4s, v6.4s, v26.4s
 	WORD $0x3d80440a // str q10, [x0, #272]
-	WORD $0x6e25dec9 // fmul v9.4s, v22.4s, v5.4s
+	WORD $0x6e25dee6 // fmul v6.4s, v23.4s, v5.4s
 	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x4e28ccca // fmla v10.4s, v6.4s, v8.4s
 	WORD $0x3d80480a // str q10, [x0, #288]
-	WORD $0x6e25df09 // fmul v9.4s, v24.4s, v5.4s
+	WORD $0x6e25df06 // fmul v6.4s, v24.4s, v5.4s
 	WORD $0x3dc04c0a // ldr q10, [x0, #304]
-	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
 	WORD $0x3d804c0a // str q10, [x0, #304]
-	WORD $0x6e25dee5 // fmul v5.4s, v23.4s, v5.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc03409 // ldr q9, [x0, #208]
-	WORD $0x4e3acc29 // fmla v9.4s, v1.4s, v26.4s
-	WORD $0x3d803409 // str q9, [x0, #208]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x4e3acc26 // fmla v6.4s, v1.4s, v26.4s
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
 	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
 	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
+	WORD $0x4e29cc22 // fmla v2.4s, v1.4s, v9.4s
 	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
+	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
 	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2

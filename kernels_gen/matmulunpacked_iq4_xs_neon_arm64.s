@@ -6,16 +6,16 @@
 TEXT ·matmulunpacked_iq4_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9061002 // str x2, [x0, #3104]
+	WORD $0xf901e802 // str x2, [x0, #976]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9062003 // str x3, [x0, #3136]
+	WORD $0xf901f803 // str x3, [x0, #1008]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9061404 // str x4, [x0, #3112]
+	WORD $0xf901ec04 // str x4, [x0, #984]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -27,25 +27,25 @@ TEXT ·matmulunpacked_iq4_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9061806 // str x6, [x0, #3120]
+	WORD $0xf901f006 // str x6, [x0, #992]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9061c06 // str x6, [x0, #3128]
-	WORD $0xf9461806 // ldr x6, [x0, #3120]
+	WORD $0xf901f406 // str x6, [x0, #1000]
+	WORD $0xf941f006 // ldr x6, [x0, #992]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9461c06 // ldr x6, [x0, #3128]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9461007 // ldr x7, [x0, #3104]
+	WORD $0xf941e807 // ldr x7, [x0, #976]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9461c07 // ldr x7, [x0, #3128]
+	WORD $0xf941f407 // ldr x7, [x0, #1000]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9461408 // ldr x8, [x0, #3112]
+	WORD $0xf941ec08 // ldr x8, [x0, #984]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -55,7 +55,7 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf946200a // ldr x10, [x0, #3136]
+	WORD $0xf941f80a // ldr x10, [x0, #1008]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808401 // str q1, [x0, #528]
@@ -272,1372 +272,1106 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3d813c0c // str q12, [x0, #1264]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3d81380c // str q12, [x0, #1248]
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d813406 // str q6, [x0, #1232]
-	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
-	WORD $0x3d813006 // str q6, [x0, #1216]
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
-	WORD $0x3d812c06 // str q6, [x0, #1200]
-	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x3d812806 // str q6, [x0, #1184]
-	WORD $0x4e602946 // saddlp v6.4s, v10.8h
-	WORD $0x3d812406 // str q6, [x0, #1168]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3d812006 // str q6, [x0, #1152]
-	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
-	WORD $0x3d811c06 // str q6, [x0, #1136]
-	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
-	WORD $0x3d811806 // str q6, [x0, #1120]
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3d811406 // str q6, [x0, #1104]
-	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
-	WORD $0x3d811006 // str q6, [x0, #1088]
-	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
-	WORD $0x3d810c06 // str q6, [x0, #1072]
-	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
-	WORD $0x3d810806 // str q6, [x0, #1056]
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
-	WORD $0x3d810406 // str q6, [x0, #1040]
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3d810001 // str q1, [x0, #1024]
-	WORD $0x4e602841 // saddlp v1.4s, v2.8h
-	WORD $0x3d80fc01 // str q1, [x0, #1008]
-	WORD $0x4e602861 // saddlp v1.4s, v3.8h
-	WORD $0x3d80f801 // str q1, [x0, #992]
-	WORD $0x4e602881 // saddlp v1.4s, v4.8h
-	WORD $0x3d80f401 // str q1, [x0, #976]
-	WORD $0x3dc0a1c1 // ldr q1, [x14, #640]
-	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
-	WORD $0x3dc0a5c2 // ldr q2, [x14, #656]
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0x3dc0a9c3 // ldr q3, [x14, #672]
-	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
-	WORD $0x3dc0adc4 // ldr q4, [x14, #688]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x0e26c02a // smull v10.8h, v1.8b, v6.8b
-	WORD $0x4e26c02c // smull2 v12.8h, v1.16b, v6.16b
-	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
-	WORD $0x0e26c04a // smull v10.8h, v2.8b, v6.8b
-	WORD $0x4e26c04d // smull2 v13.8h, v2.16b, v6.16b
-	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
-	WORD $0x0e26c06a // smull v10.8h, v3.8b, v6.8b
-	WORD $0x4e26c06e // smull2 v14.8h, v3.16b, v6.16b
-	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
-	WORD $0x0e26c08a // smull v10.8h, v4.8b, v6.8b
-	WORD $0x4e26c086 // smull2 v6.8h, v4.16b, v6.16b
-	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac02f // smull v15.8h, v1.8b, v10.8b
-	WORD $0x4e2ac030 // smull2 v16.8h, v1.16b, v10.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ac04f // smull v15.8h, v2.8b, v10.8b
-	WORD $0x4e2ac051 // smull2 v17.8h, v2.16b, v10.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2ac06f // smull v15.8h, v3.8b, v10.8b
-	WORD $0x4e2ac072 // smull2 v18.8h, v3.16b, v10.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2ac08f // smull v15.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
-	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x910931e1 // add x1, x15, #588
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc033 // smull v19.8h, v1.8b, v15.8b
-	WORD $0x4e2fc034 // smull2 v20.8h, v1.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc055 // smull2 v21.8h, v2.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc076 // smull2 v22.8h, v3.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc08f // smull2 v15.8h, v4.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910dc1e1 // add x1, x15, #880
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c037 // smull v23.8h, v1.8b, v19.8b
-	WORD $0x4e33c038 // smull2 v24.8h, v1.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c057 // smull v23.8h, v2.8b, v19.8b
-	WORD $0x4e33c059 // smull2 v25.8h, v2.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c077 // smull v23.8h, v3.8b, v19.8b
-	WORD $0x4e33c07a // smull2 v26.8h, v3.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c093 // smull2 v19.8h, v4.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x911251e1 // add x1, x15, #1172
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c03b // smull v27.8h, v1.8b, v23.8b
-	WORD $0x4e37c03c // smull2 v28.8h, v1.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c05b // smull v27.8h, v2.8b, v23.8b
-	WORD $0x4e37c05d // smull2 v29.8h, v2.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c07b // smull v27.8h, v3.8b, v23.8b
-	WORD $0x4e37c07e // smull2 v30.8h, v3.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c097 // smull2 v23.8h, v4.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x9116e1e1 // add x1, x15, #1464
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc03f // smull v31.8h, v1.8b, v27.8b
-	WORD $0x4e3bc021 // smull2 v1.8h, v1.16b, v27.16b
-	WORD $0x4e61bfe1 // addp v1.8h, v31.8h, v1.8h
-	WORD $0x0e3bc05f // smull v31.8h, v2.8b, v27.8b
-	WORD $0x4e3bc042 // smull2 v2.8h, v2.16b, v27.16b
-	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
-	WORD $0x0e3bc07f // smull v31.8h, v3.8b, v27.8b
-	WORD $0x4e3bc063 // smull2 v3.8h, v3.16b, v27.16b
-	WORD $0x4e63bfe3 // addp v3.8h, v31.8h, v3.8h
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x3d814c07 // str q7, [x0, #1328]
-	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d814007 // str q7, [x0, #1280]
-	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
-	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
-	WORD $0x3d815007 // str q7, [x0, #1344]
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d814405 // str q5, [x0, #1296]
-	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
-	WORD $0x3d815405 // str q5, [x0, #1360]
-	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc13c06 // ldr q6, [x0, #1264]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d815c05 // str q5, [x0, #1392]
-	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc13806 // ldr q6, [x0, #1248]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816005 // str q5, [x0, #1408]
-	WORD $0x4e602945 // saddlp v5.4s, v10.8h
-	WORD $0x3dc13406 // ldr q6, [x0, #1232]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816405 // str q5, [x0, #1424]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc13006 // ldr q6, [x0, #1216]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816c05 // str q5, [x0, #1456]
-	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc12c06 // ldr q6, [x0, #1200]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817805 // str q5, [x0, #1504]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
-	WORD $0x3dc12806 // ldr q6, [x0, #1184]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d818805 // str q5, [x0, #1568]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
-	WORD $0x3dc12406 // ldr q6, [x0, #1168]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d815805 // str q5, [x0, #1376]
-	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
-	WORD $0x3dc12006 // ldr q6, [x0, #1152]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d818405 // str q5, [x0, #1552]
-	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
-	WORD $0x3dc11c06 // ldr q6, [x0, #1136]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816805 // str q5, [x0, #1440]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc11806 // ldr q6, [x0, #1120]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3dc11407 // ldr q7, [x0, #1104]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602b87 // saddlp v7.4s, v28.8h
-	WORD $0x3dc11008 // ldr q8, [x0, #1088]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d817407 // str q7, [x0, #1488]
-	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
-	WORD $0x3dc10c08 // ldr q8, [x0, #1072]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d814807 // str q7, [x0, #1312]
-	WORD $0x4e602bc7 // saddlp v7.4s, v30.8h
-	WORD $0x3dc10808 // ldr q8, [x0, #1056]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d817c07 // str q7, [x0, #1520]
-	WORD $0x4e602ae7 // saddlp v7.4s, v23.8h
-	WORD $0x3dc10408 // ldr q8, [x0, #1040]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d818007 // str q7, [x0, #1536]
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc10007 // ldr q7, [x0, #1024]
-	WORD $0x4ea184e1 // add v1.4s, v7.4s, v1.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
-	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
-	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0f407 // ldr q7, [x0, #976]
-	WORD $0x4ea484e4 // add v4.4s, v7.4s, v4.4s
-	WORD $0x3d817004 // str q4, [x0, #1472]
-	WORD $0x3dc0b1c4 // ldr q4, [x14, #704]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0b5c7 // ldr q7, [x14, #720]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x3dc0b9c8 // ldr q8, [x14, #736]
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	WORD $0x3dc0bdc9 // ldr q9, [x14, #752]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ed // smull2 v13.8h, v7.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac10e // smull2 v14.8h, v8.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0f1 // smull2 v17.8h, v7.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc10f // smull v15.8h, v8.8b, v11.8b
-	WORD $0x4e2bc112 // smull2 v18.8h, v8.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc12f // smull v15.8h, v9.8b, v11.8b
-	WORD $0x4e2bc12b // smull2 v11.8h, v9.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910941e1 // add x1, x15, #592
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0f5 // smull2 v21.8h, v7.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc113 // smull v19.8h, v8.8b, v15.8b
-	WORD $0x4e2fc116 // smull2 v22.8h, v8.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc133 // smull v19.8h, v9.8b, v15.8b
-	WORD $0x4e2fc12f // smull2 v15.8h, v9.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910dd1e1 // add x1, x15, #884
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f9 // smull2 v25.8h, v7.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c117 // smull v23.8h, v8.8b, v19.8b
-	WORD $0x4e33c11a // smull2 v26.8h, v8.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c137 // smull v23.8h, v9.8b, v19.8b
-	WORD $0x4e33c133 // smull2 v19.8h, v9.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x911261e1 // add x1, x15, #1176
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0fd // smull2 v29.8h, v7.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c11b // smull v27.8h, v8.8b, v23.8b
-	WORD $0x4e37c11e // smull2 v30.8h, v8.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c13b // smull v27.8h, v9.8b, v23.8b
-	WORD $0x4e37c137 // smull2 v23.8h, v9.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x9116f1e1 // add x1, x15, #1468
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x0e3bc11f // smull v31.8h, v8.8b, v27.8b
-	WORD $0x4e3bc108 // smull2 v8.8h, v8.16b, v27.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e3bc13f // smull v31.8h, v9.8b, v27.8b
-	WORD $0x4e3bc129 // smull2 v9.8h, v9.16b, v27.16b
-	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d81d40c // str q12, [x0, #1872]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1400d // ldr q13, [x0, #1280]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d818c0c // str q12, [x0, #1584]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1500d // ldr q13, [x0, #1344]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81900c // str q12, [x0, #1600]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc1440c // ldr q12, [x0, #1296]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x3dc1540d // ldr q13, [x0, #1360]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81980c // str q12, [x0, #1632]
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x3dc15c0d // ldr q13, [x0, #1392]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d819c0c // str q12, [x0, #1648]
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x3dc1600d // ldr q13, [x0, #1408]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81a00c // str q12, [x0, #1664]
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc1640c // ldr q12, [x0, #1424]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x3dc16c0d // ldr q13, [x0, #1456]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81a80c // str q12, [x0, #1696]
-	WORD $0x4e602aac // saddlp v12.4s, v21.8h
-	WORD $0x3dc1780d // ldr q13, [x0, #1504]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81ac0c // str q12, [x0, #1712]
-	WORD $0x4e602acc // saddlp v12.4s, v22.8h
-	WORD $0x3dc1880d // ldr q13, [x0, #1568]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81b00c // str q12, [x0, #1728]
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x3dc1580d // ldr q13, [x0, #1376]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81940c // str q12, [x0, #1616]
-	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc1840d // ldr q13, [x0, #1552]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81b80c // str q12, [x0, #1760]
-	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
-	WORD $0x3dc1680d // ldr q13, [x0, #1440]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81bc0c // str q12, [x0, #1776]
-	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3d81c005 // str q5, [x0, #1792]
-	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81a405 // str q5, [x0, #1680]
-	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x3dc17406 // ldr q6, [x0, #1488]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81c805 // str q5, [x0, #1824]
-	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x3dc14806 // ldr q6, [x0, #1312]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81cc05 // str q5, [x0, #1840]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc17c06 // ldr q6, [x0, #1520]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81d005 // str q5, [x0, #1856]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
-	WORD $0x3dc18006 // ldr q6, [x0, #1536]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81b405 // str q5, [x0, #1744]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e602904 // saddlp v4.4s, v8.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e602924 // saddlp v4.4s, v9.8h
-	WORD $0x3dc17005 // ldr q5, [x0, #1472]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d81c404 // str q4, [x0, #1808]
-	WORD $0x3dc0c1c4 // ldr q4, [x14, #768]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0c5c5 // ldr q5, [x14, #784]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0c9c6 // ldr q6, [x14, #800]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc0cdc7 // ldr q7, [x14, #816]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
-	WORD $0x4e28c08c // smull2 v12.8h, v4.16b, v8.16b
-	WORD $0x4e6cbd2c // addp v12.8h, v9.8h, v12.8h
-	WORD $0x0e28c0a9 // smull v9.8h, v5.8b, v8.8b
-	WORD $0x4e28c0ad // smull2 v13.8h, v5.16b, v8.16b
-	WORD $0x4e6dbd2d // addp v13.8h, v9.8h, v13.8h
-	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
-	WORD $0x4e28c0ce // smull2 v14.8h, v6.16b, v8.16b
-	WORD $0x4e6ebd2e // addp v14.8h, v9.8h, v14.8h
-	WORD $0x0e28c0e9 // smull v9.8h, v7.8b, v8.8b
-	WORD $0x4e28c0e8 // smull2 v8.8h, v7.16b, v8.16b
-	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x0e29c08f // smull v15.8h, v4.8b, v9.8b
-	WORD $0x4e29c090 // smull2 v16.8h, v4.16b, v9.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e29c0af // smull v15.8h, v5.8b, v9.8b
-	WORD $0x4e29c0b1 // smull2 v17.8h, v5.16b, v9.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e29c0cf // smull v15.8h, v6.8b, v9.8b
-	WORD $0x4e29c0d2 // smull2 v18.8h, v6.16b, v9.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e29c0ef // smull v15.8h, v7.8b, v9.8b
-	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
-	WORD $0x4e69bde9 // addp v9.8h, v15.8h, v9.8h
-	WORD $0x910951e1 // add x1, x15, #596
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910de1e1 // add x1, x15, #888
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x911271e1 // add x1, x15, #1180
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x911701e1 // add x1, x15, #1472
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1d41b // ldr q27, [x0, #1872]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82200c // str q12, [x0, #2176]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc18c0d // ldr q13, [x0, #1584]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81d80c // str q12, [x0, #1888]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1900d // ldr q13, [x0, #1600]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81dc0c // str q12, [x0, #1904]
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1980c // ldr q12, [x0, #1632]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81e40a // str q10, [x0, #1936]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc19c0c // ldr q12, [x0, #1648]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81e80a // str q10, [x0, #1952]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1a00c // ldr q12, [x0, #1664]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81ec0a // str q10, [x0, #1968]
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1a80b // ldr q11, [x0, #1696]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f40a // str q10, [x0, #2000]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f80a // str q10, [x0, #2016]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1b00b // ldr q11, [x0, #1728]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81fc0a // str q10, [x0, #2032]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1940b // ldr q11, [x0, #1616]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81e00a // str q10, [x0, #1920]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1b80b // ldr q11, [x0, #1760]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82040a // str q10, [x0, #2064]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82080a // str q10, [x0, #2080]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1c00b // ldr q11, [x0, #1792]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d820c0a // str q10, [x0, #2096]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f00a // str q10, [x0, #1984]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1c80b // ldr q11, [x0, #1824]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82140a // str q10, [x0, #2128]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82180a // str q10, [x0, #2144]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1d00b // ldr q11, [x0, #1856]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d821c0a // str q10, [x0, #2160]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82000a // str q10, [x0, #2048]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc1c405 // ldr q5, [x0, #1808]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d821004 // str q4, [x0, #2112]
-	WORD $0x3dc0d1c4 // ldr q4, [x14, #832]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0d5c5 // ldr q5, [x14, #848]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0d9c6 // ldr q6, [x14, #864]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc0ddc7 // ldr q7, [x14, #880]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910961e1 // add x1, x15, #600
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910df1e1 // add x1, x15, #892
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x911281e1 // add x1, x15, #1184
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x911711e1 // add x1, x15, #1476
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2201b // ldr q27, [x0, #2176]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d826c0c // str q12, [x0, #2480]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1d80d // ldr q13, [x0, #1888]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82240c // str q12, [x0, #2192]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1dc0d // ldr q13, [x0, #1904]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82280c // str q12, [x0, #2208]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1e40c // ldr q12, [x0, #1936]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82300a // str q10, [x0, #2240]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1e80c // ldr q12, [x0, #1952]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82340a // str q10, [x0, #2256]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1ec0c // ldr q12, [x0, #1968]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82380a // str q10, [x0, #2272]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1f40b // ldr q11, [x0, #2000]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82400a // str q10, [x0, #2304]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82440a // str q10, [x0, #2320]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1fc0b // ldr q11, [x0, #2032]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82480a // str q10, [x0, #2336]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1e00b // ldr q11, [x0, #1920]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d822c0a // str q10, [x0, #2224]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2040b // ldr q11, [x0, #2064]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82500a // str q10, [x0, #2368]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2080b // ldr q11, [x0, #2080]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82540a // str q10, [x0, #2384]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc20c0b // ldr q11, [x0, #2096]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82580a // str q10, [x0, #2400]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d823c0a // str q10, [x0, #2288]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2140b // ldr q11, [x0, #2128]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82600a // str q10, [x0, #2432]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2180b // ldr q11, [x0, #2144]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82640a // str q10, [x0, #2448]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc21c0b // ldr q11, [x0, #2160]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82680a // str q10, [x0, #2464]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc2000b // ldr q11, [x0, #2048]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d824c0a // str q10, [x0, #2352]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc21005 // ldr q5, [x0, #2112]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d825c04 // str q4, [x0, #2416]
-	WORD $0x3dc0e1c4 // ldr q4, [x14, #896]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0e5c5 // ldr q5, [x14, #912]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0e9c6 // ldr q6, [x14, #928]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc0edc7 // ldr q7, [x14, #944]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910971e1 // add x1, x15, #604
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910e01e1 // add x1, x15, #896
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x911291e1 // add x1, x15, #1188
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x911721e1 // add x1, x15, #1480
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc26c1b // ldr q27, [x0, #2480]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82b80c // str q12, [x0, #2784]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2240d // ldr q13, [x0, #2192]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82700c // str q12, [x0, #2496]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc2280d // ldr q13, [x0, #2208]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82740c // str q12, [x0, #2512]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc2300c // ldr q12, [x0, #2240]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d827c0a // str q10, [x0, #2544]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2340c // ldr q12, [x0, #2256]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82800a // str q10, [x0, #2560]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc2380c // ldr q12, [x0, #2272]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82840a // str q10, [x0, #2576]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc2400b // ldr q11, [x0, #2304]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d828c0a // str q10, [x0, #2608]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2440b // ldr q11, [x0, #2320]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82900a // str q10, [x0, #2624]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc2480b // ldr q11, [x0, #2336]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82940a // str q10, [x0, #2640]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc22c0b // ldr q11, [x0, #2224]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82780a // str q10, [x0, #2528]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2500b // ldr q11, [x0, #2368]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d829c0a // str q10, [x0, #2672]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2540b // ldr q11, [x0, #2384]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a00a // str q10, [x0, #2688]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2580b // ldr q11, [x0, #2400]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a40a // str q10, [x0, #2704]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82880a // str q10, [x0, #2592]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2600b // ldr q11, [x0, #2432]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82ac0a // str q10, [x0, #2736]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2640b // ldr q11, [x0, #2448]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82b00a // str q10, [x0, #2752]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2680b // ldr q11, [x0, #2464]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82b40a // str q10, [x0, #2768]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82980a // str q10, [x0, #2656]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc25c05 // ldr q5, [x0, #2416]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d82a804 // str q4, [x0, #2720]
-	WORD $0x3dc0f1c4 // ldr q4, [x14, #960]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0f5c5 // ldr q5, [x14, #976]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0f9c6 // ldr q6, [x14, #992]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc0fdc7 // ldr q7, [x14, #1008]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910981e1 // add x1, x15, #608
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910e11e1 // add x1, x15, #900
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9112a1e1 // add x1, x15, #1192
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x911731e1 // add x1, x15, #1484
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2b81b // ldr q27, [x0, #2784]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d83040c // str q12, [x0, #3088]
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2700d // ldr q13, [x0, #2496]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82bc0c // str q12, [x0, #2800]
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc2740d // ldr q13, [x0, #2512]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82c00c // str q12, [x0, #2816]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc27c0c // ldr q12, [x0, #2544]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82c80a // str q10, [x0, #2848]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2800c // ldr q12, [x0, #2560]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82cc0a // str q10, [x0, #2864]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc2840c // ldr q12, [x0, #2576]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82d00a // str q10, [x0, #2880]
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc28c0b // ldr q11, [x0, #2608]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82d80a // str q10, [x0, #2912]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2900b // ldr q11, [x0, #2624]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82dc0a // str q10, [x0, #2928]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc2940b // ldr q11, [x0, #2640]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82e00a // str q10, [x0, #2944]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc2780b // ldr q11, [x0, #2528]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82c40a // str q10, [x0, #2832]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc29c0b // ldr q11, [x0, #2672]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82e80a // str q10, [x0, #2976]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2a00b // ldr q11, [x0, #2688]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82ec0a // str q10, [x0, #2992]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2a40b // ldr q11, [x0, #2704]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82f00a // str q10, [x0, #3008]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
-	WORD $0x3dc2880b // ldr q11, [x0, #2592]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82d40a // str q10, [x0, #2896]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2ac0b // ldr q11, [x0, #2736]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82f80a // str q10, [x0, #3040]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2b00b // ldr q11, [x0, #2752]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82fc0a // str q10, [x0, #3056]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2b40b // ldr q11, [x0, #2768]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d83000a // str q10, [x0, #3072]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
-	WORD $0x3dc2980b // ldr q11, [x0, #2656]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82e40a // str q10, [x0, #2960]
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc2a805 // ldr q5, [x0, #2720]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d82f404 // str q4, [x0, #3024]
-	WORD $0x3dc101c4 // ldr q4, [x14, #1024]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc105c5 // ldr q5, [x14, #1040]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc109c6 // ldr q6, [x14, #1056]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc10dc7 // ldr q7, [x14, #1072]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08c // smull2 v12.8h, v4.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0ad // smull2 v13.8h, v5.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0ce // smull2 v14.8h, v6.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc090 // smull2 v16.8h, v4.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0b1 // smull2 v17.8h, v5.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc0cf // smull v15.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0d2 // smull2 v18.8h, v6.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0ef // smull v15.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0eb // smull2 v11.8h, v7.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910991e1 // add x1, x15, #612
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc094 // smull2 v20.8h, v4.16b, v15.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0b5 // smull2 v21.8h, v5.16b, v15.16b
-	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
-	WORD $0x0e2fc0d3 // smull v19.8h, v6.8b, v15.8b
-	WORD $0x4e2fc0d6 // smull2 v22.8h, v6.16b, v15.16b
-	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
-	WORD $0x0e2fc0f3 // smull v19.8h, v7.8b, v15.8b
-	WORD $0x4e2fc0ef // smull2 v15.8h, v7.16b, v15.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x910e21e1 // add x1, x15, #904
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c097 // smull v23.8h, v4.8b, v19.8b
-	WORD $0x4e33c098 // smull2 v24.8h, v4.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c0b7 // smull v23.8h, v5.8b, v19.8b
-	WORD $0x4e33c0b9 // smull2 v25.8h, v5.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c0d7 // smull v23.8h, v6.8b, v19.8b
-	WORD $0x4e33c0da // smull2 v26.8h, v6.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c0f7 // smull v23.8h, v7.8b, v19.8b
-	WORD $0x4e33c0f3 // smull2 v19.8h, v7.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x9112b1e1 // add x1, x15, #1196
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c09b // smull v27.8h, v4.8b, v23.8b
-	WORD $0x4e37c09c // smull2 v28.8h, v4.16b, v23.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x0e37c0bb // smull v27.8h, v5.8b, v23.8b
-	WORD $0x4e37c0bd // smull2 v29.8h, v5.16b, v23.16b
-	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
-	WORD $0x0e37c0db // smull v27.8h, v6.8b, v23.8b
-	WORD $0x4e37c0de // smull2 v30.8h, v6.16b, v23.16b
-	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
-	WORD $0x0e37c0fb // smull v27.8h, v7.8b, v23.8b
-	WORD $0x4e37c0f7 // smull2 v23.8h, v7.16b, v23.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x911741e1 // add x1, x15, #1488
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc09f // smull v31.8h, v4.8b, v27.8b
-	WORD $0x4e3bc084 // smull2 v4.8h, v4.16b, v27.16b
-	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
-	WORD $0x0e3bc0bf // smull v31.8h, v5.8b, v27.8b
-	WORD $0x4e3bc0a5 // smull2 v5.8h, v5.16b, v27.16b
-	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
-	WORD $0x0e3bc0df // smull v31.8h, v6.8b, v27.8b
-	WORD $0x4e3bc0c6 // smull2 v6.8h, v6.16b, v27.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e3bc0ff // smull v31.8h, v7.8b, v27.8b
-	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc3041b // ldr q27, [x0, #3088]
-	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x3dc2bc1b // ldr q27, [x0, #2800]
-	WORD $0x4ead876d // add v13.4s, v27.4s, v13.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc2c01b // ldr q27, [x0, #2816]
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc2c810 // ldr q16, [x0, #2848]
-	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc2cc11 // ldr q17, [x0, #2864]
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc2d012 // ldr q18, [x0, #2880]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
-	WORD $0x3dc2d812 // ldr q18, [x0, #2912]
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x3dc2dc14 // ldr q20, [x0, #2928]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x3dc2e015 // ldr q21, [x0, #2944]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc2c415 // ldr q21, [x0, #2832]
-	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
-	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x3dc2e816 // ldr q22, [x0, #2976]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x3dc2ec18 // ldr q24, [x0, #2992]
-	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
-	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x3dc2f019 // ldr q25, [x0, #3008]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc2d419 // ldr q25, [x0, #2896]
-	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
-	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
-	WORD $0x3dc2f81a // ldr q26, [x0, #3040]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602bba // saddlp v26.4s, v29.8h
-	WORD $0x3dc2fc1b // ldr q27, [x0, #3056]
-	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
-	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x3dc3001c // ldr q28, [x0, #3072]
-	WORD $0x4ebb879b // add v27.4s, v28.4s, v27.4s
-	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc2e41c // ldr q28, [x0, #2960]
-	WORD $0x4eb78797 // add v23.4s, v28.4s, v23.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
-	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc2f405 // ldr q5, [x0, #3024]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
+	WORD $0x3dc0a1d9 // ldr q25, [x14, #640]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0a5da // ldr q26, [x14, #656]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0a9db // ldr q27, [x14, #672]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0addc // ldr q28, [x14, #688]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0b1d9 // ldr q25, [x14, #704]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0b5da // ldr q26, [x14, #720]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0b9db // ldr q27, [x14, #736]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0bddc // ldr q28, [x14, #752]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0c1d9 // ldr q25, [x14, #768]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0c5da // ldr q26, [x14, #784]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0c9db // ldr q27, [x14, #800]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0cddc // ldr q28, [x14, #816]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0d1d9 // ldr q25, [x14, #832]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0d5da // ldr q26, [x14, #848]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0d9db // ldr q27, [x14, #864]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0dddc // ldr q28, [x14, #880]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0e1d9 // ldr q25, [x14, #896]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0e5da // ldr q26, [x14, #912]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0e9db // ldr q27, [x14, #928]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0eddc // ldr q28, [x14, #944]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc0f1d9 // ldr q25, [x14, #960]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0f5da // ldr q26, [x14, #976]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0f9db // ldr q27, [x14, #992]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0fddc // ldr q28, [x14, #1008]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x3dc101d9 // ldr q25, [x14, #1024]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc105da // ldr q26, [x14, #1040]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc109db // ldr q27, [x14, #1056]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc10ddc // ldr q28, [x14, #1072]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe84e7 // add v7.4s, v7.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8529 // add v9.4s, v9.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe856b // add v11.4s, v11.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe858c // add v12.4s, v12.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ad // add v13.4s, v13.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
+	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe85ef // add v15.4s, v15.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8631 // add v17.4s, v17.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
+	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8673 // add v19.4s, v19.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8694 // add v20.4s, v20.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86b5 // add v21.4s, v21.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86d6 // add v22.4s, v22.4s, v30.4s
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe86f7 // add v23.4s, v23.4s, v30.4s
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e602bfe // saddlp v30.4s, v31.8h
+	WORD $0x4ebe8718 // add v24.4s, v24.4s, v30.4s
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
+	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
+	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
+	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
+	WORD $0x4e79bfd9 // addp v25.8h, v30.8h, v25.8h
+	WORD $0x4e602b39 // saddlp v25.4s, v25.8h
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	WORD $0x0e3dc359 // smull v25.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	WORD $0x0e3dc379 // smull v25.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	WORD $0x0e3dc399 // smull v25.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e602b59 // saddlp v25.4s, v26.8h
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc011c6 // ldr q6, [x14, #64]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
-	WORD $0x4e26cca7 // fmla v7.4s, v5.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x4e21d9a5 // scvtf v5.4s, v13.4s
-	WORD $0x3dc015c7 // ldr q7, [x14, #80]
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
-	WORD $0x4e27ccac // fmla v12.4s, v5.4s, v7.4s
-	WORD $0x3d80ec0c // str q12, [x0, #944]
-	WORD $0x4e21d9c5 // scvtf v5.4s, v14.4s
-	WORD $0x3dc019cc // ldr q12, [x14, #96]
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
-	WORD $0x4e2cccad // fmla v13.4s, v5.4s, v12.4s
-	WORD $0x3d80e80d // str q13, [x0, #928]
-	WORD $0x4e21d905 // scvtf v5.4s, v8.4s
-	WORD $0x3dc01dc8 // ldr q8, [x14, #112]
-	WORD $0x3dc0e40d // ldr q13, [x0, #912]
-	WORD $0x4e28ccad // fmla v13.4s, v5.4s, v8.4s
-	WORD $0x3d80e40d // str q13, [x0, #912]
-	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
-	WORD $0x4e26ccaa // fmla v10.4s, v5.4s, v6.4s
-	WORD $0x3d80e00a // str q10, [x0, #896]
-	WORD $0x4e21da05 // scvtf v5.4s, v16.4s
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x4e27ccaa // fmla v10.4s, v5.4s, v7.4s
-	WORD $0x3d80dc0a // str q10, [x0, #880]
-	WORD $0x4e21da25 // scvtf v5.4s, v17.4s
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
-	WORD $0x4e2cccaa // fmla v10.4s, v5.4s, v12.4s
-	WORD $0x3d80d80a // str q10, [x0, #864]
-	WORD $0x4e21d925 // scvtf v5.4s, v9.4s
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80d409 // str q9, [x0, #848]
+	WORD $0x3dc011d9 // ldr q25, [x14, #64]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e39ccfa // fmla v26.4s, v7.4s, v25.4s
+	WORD $0x3d80f01a // str q26, [x0, #960]
+	WORD $0x4e21d907 // scvtf v7.4s, v8.4s
+	WORD $0x3dc015c8 // ldr q8, [x14, #80]
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x4e28ccfa // fmla v26.4s, v7.4s, v8.4s
+	WORD $0x3d80ec1a // str q26, [x0, #944]
+	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x4e29ccfa // fmla v26.4s, v7.4s, v9.4s
+	WORD $0x3d80e81a // str q26, [x0, #928]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e27ccba // fmla v26.4s, v5.4s, v7.4s
+	WORD $0x3d80e41a // str q26, [x0, #912]
 	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
-	WORD $0x3d80d009 // str q9, [x0, #832]
-	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80cc09 // str q9, [x0, #816]
-	WORD $0x4e21da85 // scvtf v5.4s, v20.4s
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
-	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80c809 // str q9, [x0, #800]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x4e39ccab // fmla v11.4s, v5.4s, v25.4s
+	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x4e28ccab // fmla v11.4s, v5.4s, v8.4s
+	WORD $0x3d80dc0b // str q11, [x0, #880]
+	WORD $0x4e21d9a5 // scvtf v5.4s, v13.4s
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x4e29ccab // fmla v11.4s, v5.4s, v9.4s
+	WORD $0x3d80d80b // str q11, [x0, #864]
+	WORD $0x4e21d8c5 // scvtf v5.4s, v6.4s
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d80d406 // str q6, [x0, #848]
 	WORD $0x4e21d9e5 // scvtf v5.4s, v15.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80c409 // str q9, [x0, #784]
-	WORD $0x4e21daa5 // scvtf v5.4s, v21.4s
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
-	WORD $0x3d80c009 // str q9, [x0, #768]
-	WORD $0x4e21dac5 // scvtf v5.4s, v22.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80bc09 // str q9, [x0, #752]
-	WORD $0x4e21db05 // scvtf v5.4s, v24.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80b809 // str q9, [x0, #736]
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x4e39cca6 // fmla v6.4s, v5.4s, v25.4s
+	WORD $0x3d80d006 // str q6, [x0, #832]
+	WORD $0x4e21da05 // scvtf v5.4s, v16.4s
+	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
+	WORD $0x3d80cc06 // str q6, [x0, #816]
+	WORD $0x4e21da25 // scvtf v5.4s, v17.4s
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	WORD $0x3d80c806 // str q6, [x0, #800]
+	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d80c406 // str q6, [x0, #784]
 	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80b409 // str q9, [x0, #720]
-	WORD $0x4e21db25 // scvtf v5.4s, v25.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
-	WORD $0x3d80b009 // str q9, [x0, #704]
-	WORD $0x4e21db45 // scvtf v5.4s, v26.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80ac09 // str q9, [x0, #688]
-	WORD $0x4e21db65 // scvtf v5.4s, v27.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80a809 // str q9, [x0, #672]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x4e39cca6 // fmla v6.4s, v5.4s, v25.4s
+	WORD $0x3d80c006 // str q6, [x0, #768]
+	WORD $0x4e21da85 // scvtf v5.4s, v20.4s
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
+	WORD $0x3d80bc06 // str q6, [x0, #752]
+	WORD $0x4e21daa5 // scvtf v5.4s, v21.4s
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0x4e21d9c5 // scvtf v5.4s, v14.4s
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x4e21dac5 // scvtf v5.4s, v22.4s
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x4e39cca6 // fmla v6.4s, v5.4s, v25.4s
+	WORD $0x3d80b006 // str q6, [x0, #704]
 	WORD $0x4e21dae5 // scvtf v5.4s, v23.4s
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80a409 // str q9, [x0, #656]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x4e28cca6 // fmla v6.4s, v5.4s, v8.4s
+	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x4e21db05 // scvtf v5.4s, v24.4s
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
+	WORD $0x3d80a406 // str q6, [x0, #656]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
-	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	WORD $0x4e39cc25 // fmla v5.4s, v1.4s, v25.4s
 	WORD $0x3d80a005 // str q5, [x0, #640]
 	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
 	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
+	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
 	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
 	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x4e2ccc22 // fmla v2.4s, v1.4s, v12.4s
+	WORD $0x4e29cc22 // fmla v2.4s, v1.4s, v9.4s
 	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x4e21d881 // scvtf v1.4s, v4.4s
 	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
+	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
 	WORD $0x3d809402 // str q2, [x0, #592]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
@@ -1868,10 +1602,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9461c06 // ldr x6, [x0, #3128]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9061c06 // str x6, [x0, #3128]
-	WORD $0xf9461807 // ldr x7, [x0, #3120]
+	WORD $0xf901f406 // str x6, [x0, #1000]
+	WORD $0xf941f007 // ldr x7, [x0, #992]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

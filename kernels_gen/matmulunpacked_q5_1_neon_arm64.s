@@ -894,185 +894,205 @@ block3:
 	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
-	WORD $0x3dc095db // ldr q27, [x14, #592]
-	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
-	WORD $0x3dc099dc // ldr q28, [x14, #608]
-	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
-	WORD $0x3dc09ddd // ldr q29, [x14, #624]
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x9101b1e1 // add x1, x15, #108
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910251e1 // add x1, x15, #148
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9102f1e1 // add x1, x15, #188
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x910391e1 // add x1, x15, #228
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768400 // add v0.8h, v0.8h, v22.8h
-	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
-	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
-	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
+	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
+	WORD $0x4e768484 // add v4.8h, v4.8h, v22.8h
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
+	WORD $0x3dc095c4 // ldr q4, [x14, #592]
+	WORD $0x0e3ac096 // smull v22.8h, v4.8b, v26.8b
+	WORD $0x4e3ac084 // smull2 v4.8h, v4.16b, v26.16b
+	WORD $0x4e64bec4 // addp v4.8h, v22.8h, v4.8h
+	WORD $0x4e6484c4 // add v4.8h, v6.8h, v4.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
 	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc099c6 // ldr q6, [x14, #608]
+	WORD $0x0e3ac0d6 // smull v22.8h, v6.8b, v26.8b
+	WORD $0x4e3ac0c6 // smull2 v6.8h, v6.16b, v26.16b
+	WORD $0x4e66bec6 // addp v6.8h, v22.8h, v6.8h
+	WORD $0x4e668506 // add v6.8h, v8.8h, v6.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x3dc0e808 // ldr q8, [x0, #928]
 	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x3dc09dc8 // ldr q8, [x14, #624]
+	WORD $0x0e3ac116 // smull v22.8h, v8.8b, v26.8b
+	WORD $0x4e3ac108 // smull2 v8.8h, v8.16b, v26.16b
+	WORD $0x4e68bec8 // addp v8.8h, v22.8h, v8.8h
+	WORD $0x4e688421 // add v1.8h, v1.8h, v8.8h
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
 	WORD $0x3dc0e408 // ldr q8, [x0, #912]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
+	WORD $0x3dc091c8 // ldr q8, [x14, #576]
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c11a // smull v26.8h, v8.8b, v22.8b
+	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
+	WORD $0x4e68bf48 // addp v8.8h, v26.8h, v8.8h
+	WORD $0x4e688568 // add v8.8h, v11.8h, v8.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x3dc0e00b // ldr q11, [x0, #896]
 	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x3dc095cb // ldr q11, [x14, #592]
+	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
+	WORD $0x4e36c16b // smull2 v11.8h, v11.16b, v22.16b
+	WORD $0x4e6bbf4b // addp v11.8h, v26.8h, v11.8h
+	WORD $0x4e6b858b // add v11.8h, v12.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x3dc099cc // ldr q12, [x14, #608]
+	WORD $0x0e36c19a // smull v26.8h, v12.8b, v22.8b
+	WORD $0x4e36c18c // smull2 v12.8h, v12.16b, v22.16b
+	WORD $0x4e6cbf4c // addp v12.8h, v26.8h, v12.8h
+	WORD $0x4e6c85ac // add v12.8h, v13.8h, v12.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x3dc0d80d // ldr q13, [x0, #864]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3dc09dcd // ldr q13, [x14, #624]
+	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
+	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
+	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
+	WORD $0x4e6d8529 // add v9.8h, v9.8h, v13.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x3dc0d40d // ldr q13, [x0, #848]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
+	WORD $0x3dc091cd // ldr q13, [x14, #576]
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
+	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
+	WORD $0x4e6dbf4d // addp v13.8h, v26.8h, v13.8h
+	WORD $0x4e6d85ed // add v13.8h, v15.8h, v13.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x3dc095cf // ldr q15, [x14, #592]
+	WORD $0x0e36c1fa // smull v26.8h, v15.8b, v22.8b
+	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
+	WORD $0x4e6fbf4f // addp v15.8h, v26.8h, v15.8h
+	WORD $0x4e6f860f // add v15.8h, v16.8h, v15.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
 	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x3dc099d0 // ldr q16, [x14, #608]
+	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
+	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
+	WORD $0x4e70bf50 // addp v16.8h, v26.8h, v16.8h
+	WORD $0x4e708630 // add v16.8h, v17.8h, v16.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x3dc09dd1 // ldr q17, [x14, #624]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x3dc091d1 // ldr q17, [x14, #576]
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x4e718671 // add v17.8h, v19.8h, v17.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x3dc0c013 // ldr q19, [x0, #768]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
+	WORD $0x3dc095d3 // ldr q19, [x14, #592]
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x4e738693 // add v19.8h, v20.8h, v19.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
+	WORD $0x3dc099d4 // ldr q20, [x14, #608]
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e7486b4 // add v20.8h, v21.8h, v20.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x3dc0b815 // ldr q21, [x0, #736]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x3dc09dd5 // ldr q21, [x14, #624]
+	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x4e7585ce // add v14.8h, v14.8h, v21.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x3dc0b415 // ldr q21, [x0, #720]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
-	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc0b016 // ldr q22, [x0, #704]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc091d5 // ldr q21, [x14, #576]
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x4e7586f5 // add v21.8h, v23.8h, v21.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4eb586f5 // add v21.4s, v23.4s, v21.4s
+	WORD $0x3dc095d7 // ldr q23, [x14, #592]
+	WORD $0x0e36c2fa // smull v26.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f7 // smull2 v23.8h, v23.16b, v22.16b
+	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
+	WORD $0x4e778717 // add v23.8h, v24.8h, v23.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x3dc099d8 // ldr q24, [x14, #608]
+	WORD $0x0e36c31a // smull v26.8h, v24.8b, v22.8b
+	WORD $0x4e36c318 // smull2 v24.8h, v24.16b, v22.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x4e788738 // add v24.8h, v25.8h, v24.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x3dc09dd9 // ldr q25, [x14, #624]
+	WORD $0x0e36c33a // smull v26.8h, v25.8b, v22.8b
+	WORD $0x4e36c336 // smull2 v22.8h, v25.16b, v22.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768652 // add v18.8h, v18.8h, v22.8h
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
+	WORD $0x3dc0a416 // ldr q22, [x0, #656]
+	WORD $0x4eb286d2 // add v18.4s, v22.4s, v18.4s
+	WORD $0x3dc091d6 // ldr q22, [x14, #576]
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768400 // add v0.8h, v0.8h, v22.8h
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x3dc0a016 // ldr q22, [x0, #640]
+	WORD $0x4ea086c0 // add v0.4s, v22.4s, v0.4s
+	WORD $0x3dc095d6 // ldr q22, [x14, #592]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e768442 // add v2.8h, v2.8h, v22.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
+	WORD $0x3dc09c16 // ldr q22, [x0, #624]
+	WORD $0x4ea286c2 // add v2.4s, v22.4s, v2.4s
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e7684a5 // add v5.8h, v5.8h, v22.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc09818 // ldr q24, [x0, #608]
-	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4ea586c5 // add v5.4s, v22.4s, v5.4s
+	WORD $0x3dc09dd6 // ldr q22, [x14, #624]
+	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
+	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
+	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
+	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc09418 // ldr q24, [x0, #592]
-	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x4ea786c7 // add v7.4s, v22.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
@@ -1090,8 +1110,8 @@ block3:
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21daf6 // scvtf v22.4s, v23.4s
+	WORD $0x4e21db17 // scvtf v23.4s, v24.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s

@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_q6_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf902a002 // str x2, [x0, #1344]
+	WORD $0xf9028002 // str x2, [x0, #1280]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf902b003 // str x3, [x0, #1376]
+	WORD $0xf9029003 // str x3, [x0, #1312]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf902a404 // str x4, [x0, #1352]
+	WORD $0xf9028404 // str x4, [x0, #1288]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -20,33 +20,33 @@ TEXT ·matmulunpacked_q6_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b057cc5 // mul x5, x6, x5
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf902b405 // str x5, [x0, #1384]
+	WORD $0xf9029405 // str x5, [x0, #1320]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf902a805 // str x5, [x0, #1360]
+	WORD $0xf9028805 // str x5, [x0, #1296]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf902ac05 // str x5, [x0, #1368]
-	WORD $0xf942a805 // ldr x5, [x0, #1360]
+	WORD $0xf9028c05 // str x5, [x0, #1304]
+	WORD $0xf9428805 // ldr x5, [x0, #1296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf942ac05 // ldr x5, [x0, #1368]
+	WORD $0xf9428c05 // ldr x5, [x0, #1304]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf942a006 // ldr x6, [x0, #1344]
+	WORD $0xf9428006 // ldr x6, [x0, #1280]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf942ac06 // ldr x6, [x0, #1368]
+	WORD $0xf9428c06 // ldr x6, [x0, #1304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf942a407 // ldr x7, [x0, #1352]
+	WORD $0xf9428407 // ldr x7, [x0, #1288]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf942b408 // ldr x8, [x0, #1384]
+	WORD $0xf9429408 // ldr x8, [x0, #1320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -54,7 +54,7 @@ row1:
 token2:
 	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf942b009 // ldr x9, [x0, #1376]
+	WORD $0xf9429009 // ldr x9, [x0, #1312]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
@@ -404,332 +404,346 @@ group4:
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
-	WORD $0x3d814c05 // str q5, [x0, #1328]
-	WORD $0x4ea78705 // add v5.4s, v24.4s, v7.4s
-	WORD $0x3d814805 // str q5, [x0, #1312]
+	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
-	WORD $0x3d814001 // str q1, [x0, #1280]
 	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
-	WORD $0x3d814405 // str q5, [x0, #1296]
-	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
-	WORD $0x3d813c05 // str q5, [x0, #1264]
-	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
-	WORD $0x3d813805 // str q5, [x0, #1248]
-	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
-	WORD $0x3d813001 // str q1, [x0, #1216]
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
+	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
+	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
+	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
 	WORD $0x910e31e1 // add x1, x15, #908
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
-	WORD $0x3d813405 // str q5, [x0, #1232]
-	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
-	WORD $0x3d812c05 // str q5, [x0, #1200]
-	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
-	WORD $0x3d812805 // str q5, [x0, #1184]
-	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
-	WORD $0x3d812001 // str q1, [x0, #1152]
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eae870e // add v14.4s, v24.4s, v14.4s
+	WORD $0x3d814c0e // str q14, [x0, #1328]
+	WORD $0x4eaf870e // add v14.4s, v24.4s, v15.4s
+	WORD $0x3d812c0e // str q14, [x0, #1200]
+	WORD $0x4eb0870e // add v14.4s, v24.4s, v16.4s
+	WORD $0x3d81280e // str q14, [x0, #1184]
+	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
+	WORD $0x3d812409 // str q9, [x0, #1168]
 	WORD $0x911341e1 // add x1, x15, #1232
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
-	WORD $0x3d812405 // str q5, [x0, #1168]
-	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
-	WORD $0x3d811c05 // str q5, [x0, #1136]
-	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
-	WORD $0x3d811805 // str q5, [x0, #1120]
-	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d811001 // str q1, [x0, #1088]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4eb2852e // add v14.4s, v9.4s, v18.4s
+	WORD $0x3d81200e // str q14, [x0, #1152]
+	WORD $0x4eb3852e // add v14.4s, v9.4s, v19.4s
+	WORD $0x3d811c0e // str q14, [x0, #1136]
+	WORD $0x4eb4852e // add v14.4s, v9.4s, v20.4s
+	WORD $0x3d81180e // str q14, [x0, #1120]
+	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
+	WORD $0x3d811409 // str q9, [x0, #1104]
 	WORD $0x911851e1 // add x1, x15, #1556
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
-	WORD $0x3d811405 // str q5, [x0, #1104]
-	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
-	WORD $0x3d810c05 // str q5, [x0, #1072]
-	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
-	WORD $0x3d810805 // str q5, [x0, #1056]
-	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
-	WORD $0x3d810401 // str q1, [x0, #1040]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4eb5852d // add v13.4s, v9.4s, v21.4s
+	WORD $0x3d81100d // str q13, [x0, #1088]
+	WORD $0x4eb6852d // add v13.4s, v9.4s, v22.4s
+	WORD $0x3d810c0d // str q13, [x0, #1072]
+	WORD $0x4eb7852d // add v13.4s, v9.4s, v23.4s
+	WORD $0x3d81080d // str q13, [x0, #1056]
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x3d810409 // str q9, [x0, #1040]
 	WORD $0x911d61e1 // add x1, x15, #1880
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4ea08520 // add v0.4s, v9.4s, v0.4s
 	WORD $0x3d810000 // str q0, [x0, #1024]
-	WORD $0x4ea28420 // add v0.4s, v1.4s, v2.4s
+	WORD $0x4ea28520 // add v0.4s, v9.4s, v2.4s
 	WORD $0x3d80fc00 // str q0, [x0, #1008]
-	WORD $0x4ea48420 // add v0.4s, v1.4s, v4.4s
+	WORD $0x4ea48520 // add v0.4s, v9.4s, v4.4s
 	WORD $0x3d80f800 // str q0, [x0, #992]
-	WORD $0x4ea68420 // add v0.4s, v1.4s, v6.4s
+	WORD $0x4ea68520 // add v0.4s, v9.4s, v6.4s
 	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x3dc131a0 // ldr q0, [x13, #1216]
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
-	WORD $0x4e21c004 // smull2 v4.8h, v0.16b, v1.16b
-	WORD $0x4e64bc44 // addp v4.8h, v2.8h, v4.8h
-	WORD $0x3dc135a2 // ldr q2, [x13, #1232]
-	WORD $0x0e21c045 // smull v5.8h, v2.8b, v1.8b
-	WORD $0x4e21c046 // smull2 v6.8h, v2.16b, v1.16b
-	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
-	WORD $0x3dc139a5 // ldr q5, [x13, #1248]
-	WORD $0x0e21c0a7 // smull v7.8h, v5.8b, v1.8b
-	WORD $0x4e21c0a8 // smull2 v8.8h, v5.16b, v1.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x3dc13da7 // ldr q7, [x13, #1264]
-	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
-	WORD $0x4e21c0e1 // smull2 v1.8h, v7.16b, v1.16b
-	WORD $0x4e61bd21 // addp v1.8h, v9.8h, v1.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x0e29c00a // smull v10.8h, v0.8b, v9.8b
-	WORD $0x4e29c00b // smull2 v11.8h, v0.16b, v9.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x0e29c04a // smull v10.8h, v2.8b, v9.8b
-	WORD $0x4e29c04c // smull2 v12.8h, v2.16b, v9.16b
-	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
-	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
-	WORD $0x4e29c0ad // smull2 v13.8h, v5.16b, v9.16b
-	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
-	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
-	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
-	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
-	WORD $0x910a41c1 // add x1, x14, #656
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac00e // smull v14.8h, v0.8b, v10.8b
-	WORD $0x4e2ac00f // smull2 v15.8h, v0.16b, v10.16b
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
+	WORD $0x4e22c006 // smull2 v6.8h, v0.16b, v2.16b
+	WORD $0x4e66bc86 // addp v6.8h, v4.8h, v6.8h
+	WORD $0x3dc135a4 // ldr q4, [x13, #1232]
+	WORD $0x0e22c089 // smull v9.8h, v4.8b, v2.8b
+	WORD $0x4e22c08d // smull2 v13.8h, v4.16b, v2.16b
+	WORD $0x4e6dbd2d // addp v13.8h, v9.8h, v13.8h
+	WORD $0x3dc139a9 // ldr q9, [x13, #1248]
+	WORD $0x0e22c12e // smull v14.8h, v9.8b, v2.8b
+	WORD $0x4e22c12f // smull2 v15.8h, v9.16b, v2.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x0e2ac04e // smull v14.8h, v2.8b, v10.8b
-	WORD $0x4e2ac050 // smull2 v16.8h, v2.16b, v10.16b
-	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
-	WORD $0x0e2ac0ae // smull v14.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0b1 // smull2 v17.8h, v5.16b, v10.16b
-	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
-	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
-	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
+	WORD $0x3dc13dae // ldr q14, [x13, #1264]
+	WORD $0x0e22c1d0 // smull v16.8h, v14.8b, v2.8b
+	WORD $0x4e22c1c2 // smull2 v2.8h, v14.16b, v2.16b
+	WORD $0x4e62be02 // addp v2.8h, v16.8h, v2.8h
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c011 // smull v17.8h, v0.8b, v16.8b
+	WORD $0x4e30c012 // smull2 v18.8h, v0.16b, v16.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e30c091 // smull v17.8h, v4.8b, v16.8b
+	WORD $0x4e30c093 // smull2 v19.8h, v4.16b, v16.16b
+	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
+	WORD $0x0e30c131 // smull v17.8h, v9.8b, v16.8b
+	WORD $0x4e30c134 // smull2 v20.8h, v9.16b, v16.16b
+	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
+	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
+	WORD $0x4e30c1d0 // smull2 v16.8h, v14.16b, v16.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
+	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
+	WORD $0x4e31c097 // smull2 v23.8h, v4.16b, v17.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e31c135 // smull v21.8h, v9.8b, v17.8b
+	WORD $0x4e31c138 // smull2 v24.8h, v9.16b, v17.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e31c1d5 // smull v21.8h, v14.8b, v17.8b
+	WORD $0x4e31c1d1 // smull2 v17.8h, v14.16b, v17.16b
+	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
 	WORD $0x910f51c1 // add x1, x14, #980
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec012 // smull v18.8h, v0.8b, v14.8b
-	WORD $0x4e2ec013 // smull2 v19.8h, v0.16b, v14.16b
-	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
-	WORD $0x0e2ec052 // smull v18.8h, v2.8b, v14.8b
-	WORD $0x4e2ec054 // smull2 v20.8h, v2.16b, v14.16b
-	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
-	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
-	WORD $0x4e2ec0b5 // smull2 v21.8h, v5.16b, v14.16b
-	WORD $0x4e75be55 // addp v21.8h, v18.8h, v21.8h
-	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
-	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
-	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
+	WORD $0x4e35c01a // smull2 v26.8h, v0.16b, v21.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
+	WORD $0x4e35c09b // smull2 v27.8h, v4.16b, v21.16b
+	WORD $0x4e7bbf3b // addp v27.8h, v25.8h, v27.8h
+	WORD $0x0e35c139 // smull v25.8h, v9.8b, v21.8b
+	WORD $0x4e35c13c // smull2 v28.8h, v9.16b, v21.16b
+	WORD $0x4e7cbf3c // addp v28.8h, v25.8h, v28.8h
+	WORD $0x0e35c1d9 // smull v25.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d5 // smull2 v21.8h, v14.16b, v21.16b
+	WORD $0x4e75bf35 // addp v21.8h, v25.8h, v21.8h
 	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c016 // smull v22.8h, v0.8b, v18.8b
-	WORD $0x4e32c017 // smull2 v23.8h, v0.16b, v18.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x0e32c056 // smull v22.8h, v2.8b, v18.8b
-	WORD $0x4e32c058 // smull2 v24.8h, v2.16b, v18.16b
-	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
-	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
-	WORD $0x4e32c0b9 // smull2 v25.8h, v5.16b, v18.16b
-	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
-	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
-	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
-	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c01a // smull v26.8h, v0.8b, v22.8b
-	WORD $0x4e36c000 // smull2 v0.8h, v0.16b, v22.16b
-	WORD $0x4e60bf40 // addp v0.8h, v26.8h, v0.8h
-	WORD $0x0e36c05a // smull v26.8h, v2.8b, v22.8b
-	WORD $0x4e36c042 // smull2 v2.8h, v2.16b, v22.16b
-	WORD $0x4e62bf42 // addp v2.8h, v26.8h, v2.8h
-	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
-	WORD $0x4e36c0a5 // smull2 v5.8h, v5.16b, v22.16b
-	WORD $0x4e65bf45 // addp v5.8h, v26.8h, v5.8h
-	WORD $0x0e36c0fa // smull v26.8h, v7.8b, v22.8b
-	WORD $0x4e36c0e7 // smull2 v7.8h, v7.16b, v22.16b
-	WORD $0x4e67bf47 // addp v7.8h, v26.8h, v7.8h
-	WORD $0x3dc141b6 // ldr q22, [x13, #1280]
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
-	WORD $0x3dc145bb // ldr q27, [x13, #1296]
-	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37d // smull2 v29.8h, v27.16b, v26.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d84c6 // add v6.8h, v6.8h, v29.8h
-	WORD $0x3dc149bc // ldr q28, [x13, #1312]
-	WORD $0x0e3ac39d // smull v29.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39e // smull2 v30.8h, v28.16b, v26.16b
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c01d // smull v29.8h, v0.8b, v25.8b
+	WORD $0x4e39c01e // smull2 v30.8h, v0.16b, v25.16b
 	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8508 // add v8.8h, v8.8h, v30.8h
-	WORD $0x3dc14dbd // ldr q29, [x13, #1328]
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f858c // add v12.8h, v12.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910a51c1 // add x1, x14, #660
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910f61c1 // add x1, x14, #984
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
-	WORD $0x0e3ac37e // smull v30.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37f // smull2 v31.8h, v27.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
-	WORD $0x0e3ac39e // smull v30.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39f // smull2 v31.8h, v28.16b, v26.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
-	WORD $0x0e3ac3be // smull v30.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
-	WORD $0x4e768400 // add v0.8h, v0.8h, v22.8h
-	WORD $0x0e3ac376 // smull v22.8h, v27.8b, v26.8b
-	WORD $0x4e3ac37b // smull2 v27.8h, v27.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b8442 // add v2.8h, v2.8h, v27.8h
-	WORD $0x0e3ac396 // smull v22.8h, v28.8b, v26.8b
-	WORD $0x4e3ac39b // smull2 v27.8h, v28.16b, v26.16b
-	WORD $0x4e7bbedb // addp v27.8h, v22.8h, v27.8h
-	WORD $0x4e7b84a5 // add v5.8h, v5.8h, v27.8h
-	WORD $0x0e3ac3b6 // smull v22.8h, v29.8b, v26.8b
-	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
-	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
-	WORD $0x4e7a84e7 // add v7.8h, v7.8h, v26.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x3dc14c06 // ldr q6, [x0, #1328]
-	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3dc14808 // ldr q8, [x0, #1312]
-	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc14008 // ldr q8, [x0, #1280]
-	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x3dc1440b // ldr q11, [x0, #1296]
-	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1380d // ldr q13, [x0, #1248]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
-	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc1340f // ldr q15, [x0, #1232]
-	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
-	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc12811 // ldr q17, [x0, #1184]
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc12011 // ldr q17, [x0, #1152]
-	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
-	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x3dc11815 // ldr q21, [x0, #1120]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc11015 // ldr q21, [x0, #1088]
-	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
-	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc11416 // ldr q22, [x0, #1104]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
-	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x0e39c09d // smull v29.8h, v4.8b, v25.8b
+	WORD $0x4e39c09f // smull2 v31.8h, v4.16b, v25.16b
+	WORD $0x4e7fbfbf // addp v31.8h, v29.8h, v31.8h
+	WORD $0x3d81301f // str q31, [x0, #1216]
+	WORD $0x0e39c13d // smull v29.8h, v9.8b, v25.8b
+	WORD $0x4e39c13f // smull2 v31.8h, v9.16b, v25.16b
+	WORD $0x4e7fbfbf // addp v31.8h, v29.8h, v31.8h
+	WORD $0x3d81341f // str q31, [x0, #1232]
+	WORD $0x0e39c1dd // smull v29.8h, v14.8b, v25.8b
+	WORD $0x4e39c1d9 // smull2 v25.8h, v14.16b, v25.16b
+	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
+	WORD $0x3d813819 // str q25, [x0, #1248]
+	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c01d // smull v29.8h, v0.8b, v25.8b
+	WORD $0x4e39c000 // smull2 v0.8h, v0.16b, v25.16b
+	WORD $0x4e60bfa0 // addp v0.8h, v29.8h, v0.8h
+	WORD $0x0e39c09d // smull v29.8h, v4.8b, v25.8b
+	WORD $0x4e39c084 // smull2 v4.8h, v4.16b, v25.16b
+	WORD $0x4e64bfa4 // addp v4.8h, v29.8h, v4.8h
+	WORD $0x0e39c13d // smull v29.8h, v9.8b, v25.8b
+	WORD $0x4e39c129 // smull2 v9.8h, v9.16b, v25.16b
+	WORD $0x4e69bfa9 // addp v9.8h, v29.8h, v9.8h
+	WORD $0x0e39c1dd // smull v29.8h, v14.8b, v25.8b
+	WORD $0x4e39c1ce // smull2 v14.8h, v14.16b, v25.16b
+	WORD $0x4e6ebfae // addp v14.8h, v29.8h, v14.8h
+	WORD $0x3d813c0e // str q14, [x0, #1264]
+	WORD $0x3dc141ae // ldr q14, [x13, #1280]
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c1dd // smull v29.8h, v14.8b, v25.8b
+	WORD $0x4e39c1ce // smull2 v14.8h, v14.16b, v25.16b
+	WORD $0x4e6ebfae // addp v14.8h, v29.8h, v14.8h
+	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x3dc145a6 // ldr q6, [x13, #1296]
+	WORD $0x0e39c0ce // smull v14.8h, v6.8b, v25.8b
+	WORD $0x4e39c0c6 // smull2 v6.8h, v6.16b, v25.16b
+	WORD $0x4e66bdc6 // addp v6.8h, v14.8h, v6.8h
+	WORD $0x4e6685a6 // add v6.8h, v13.8h, v6.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3dc149a6 // ldr q6, [x13, #1312]
+	WORD $0x0e39c0cd // smull v13.8h, v6.8b, v25.8b
+	WORD $0x4e39c0c6 // smull2 v6.8h, v6.16b, v25.16b
+	WORD $0x4e66bda6 // addp v6.8h, v13.8h, v6.8h
+	WORD $0x4e6685e6 // add v6.8h, v15.8h, v6.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3dc14da7 // ldr q7, [x13, #1328]
+	WORD $0x0e39c0ed // smull v13.8h, v7.8b, v25.8b
+	WORD $0x4e39c0e7 // smull2 v7.8h, v7.16b, v25.16b
+	WORD $0x4e67bda7 // addp v7.8h, v13.8h, v7.8h
+	WORD $0x4e678442 // add v2.8h, v2.8h, v7.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3dc141a2 // ldr q2, [x13, #1280]
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c04d // smull v13.8h, v2.8b, v7.8b
+	WORD $0x4e27c042 // smull2 v2.8h, v2.16b, v7.16b
+	WORD $0x4e62bda2 // addp v2.8h, v13.8h, v2.8h
+	WORD $0x4e628642 // add v2.8h, v18.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
+	WORD $0x3dc145aa // ldr q10, [x13, #1296]
+	WORD $0x0e27c14d // smull v13.8h, v10.8b, v7.8b
+	WORD $0x4e27c14a // smull2 v10.8h, v10.16b, v7.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e6a866a // add v10.8h, v19.8h, v10.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3dc149ab // ldr q11, [x13, #1312]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16b // smull2 v11.8h, v11.16b, v7.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x4e6b868b // add v11.8h, v20.8h, v11.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x3dc14dac // ldr q12, [x13, #1328]
+	WORD $0x0e27c18d // smull v13.8h, v12.8b, v7.8b
+	WORD $0x4e27c187 // smull2 v7.8h, v12.16b, v7.16b
+	WORD $0x4e67bda7 // addp v7.8h, v13.8h, v7.8h
+	WORD $0x4e678607 // add v7.8h, v16.8h, v7.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x3dc141a8 // ldr q8, [x13, #1280]
+	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc108 // smull2 v8.8h, v8.16b, v12.16b
+	WORD $0x4e68bda8 // addp v8.8h, v13.8h, v8.8h
+	WORD $0x4e6886c8 // add v8.8h, v22.8h, v8.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x3dc14c0d // ldr q13, [x0, #1328]
+	WORD $0x4ea885a8 // add v8.4s, v13.4s, v8.4s
+	WORD $0x3dc145ad // ldr q13, [x13, #1296]
+	WORD $0x0e2cc1ae // smull v14.8h, v13.8b, v12.8b
+	WORD $0x4e2cc1ad // smull2 v13.8h, v13.16b, v12.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
+	WORD $0x4e6d86ed // add v13.8h, v23.8h, v13.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x3dc12c0e // ldr q14, [x0, #1200]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3dc149ae // ldr q14, [x13, #1312]
+	WORD $0x0e2cc1cf // smull v15.8h, v14.8b, v12.8b
+	WORD $0x4e2cc1ce // smull2 v14.8h, v14.16b, v12.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6e870e // add v14.8h, v24.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc1280f // ldr q15, [x0, #1184]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3dc14daf // ldr q15, [x13, #1328]
+	WORD $0x0e2cc1f0 // smull v16.8h, v15.8b, v12.8b
+	WORD $0x4e2cc1ec // smull2 v12.8h, v15.16b, v12.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x4e6c862c // add v12.8h, v17.8h, v12.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x3dc1240f // ldr q15, [x0, #1168]
+	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
+	WORD $0x3dc141af // ldr q15, [x13, #1280]
+	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
+	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e6f874f // add v15.8h, v26.8h, v15.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc12011 // ldr q17, [x0, #1152]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc145b1 // ldr q17, [x13, #1296]
+	WORD $0x0e30c232 // smull v18.8h, v17.8b, v16.8b
+	WORD $0x4e30c231 // smull2 v17.8h, v17.16b, v16.16b
+	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
+	WORD $0x4e718771 // add v17.8h, v27.8h, v17.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x3dc149b2 // ldr q18, [x13, #1312]
+	WORD $0x0e30c253 // smull v19.8h, v18.8b, v16.8b
+	WORD $0x4e30c252 // smull2 v18.8h, v18.16b, v16.16b
+	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
+	WORD $0x4e728792 // add v18.8h, v28.8h, v18.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3dc14db3 // ldr q19, [x13, #1328]
+	WORD $0x0e30c274 // smull v20.8h, v19.8b, v16.8b
+	WORD $0x4e30c270 // smull2 v16.8h, v19.16b, v16.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x4e7086b0 // add v16.8h, v21.8h, v16.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
+	WORD $0x3dc141b3 // ldr q19, [x13, #1280]
+	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x4e7387d3 // add v19.8h, v30.8h, v19.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x3dc11015 // ldr q21, [x0, #1088]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc145b5 // ldr q21, [x13, #1296]
+	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b5 // smull2 v21.8h, v21.16b, v20.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x3dc13016 // ldr q22, [x0, #1216]
+	WORD $0x4e7586d5 // add v21.8h, v22.8h, v21.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x3dc10c16 // ldr q22, [x0, #1072]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x3dc149b6 // ldr q22, [x13, #1312]
+	WORD $0x0e34c2d7 // smull v23.8h, v22.8b, v20.8b
+	WORD $0x4e34c2d6 // smull2 v22.8h, v22.16b, v20.16b
+	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x4e7686f6 // add v22.8h, v23.8h, v22.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x3dc14db7 // ldr q23, [x13, #1328]
+	WORD $0x0e34c2f8 // smull v24.8h, v23.8b, v20.8b
+	WORD $0x4e34c2f4 // smull2 v20.8h, v23.16b, v20.16b
+	WORD $0x4e74bf14 // addp v20.8h, v24.8h, v20.8h
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x4e7486f4 // add v20.8h, v23.8h, v20.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4eb486f4 // add v20.4s, v23.4s, v20.4s
+	WORD $0x3dc141b7 // ldr q23, [x13, #1280]
+	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
+	WORD $0x4e38c2f7 // smull2 v23.8h, v23.16b, v24.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e778400 // add v0.8h, v0.8h, v23.8h
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4ea086e0 // add v0.4s, v23.4s, v0.4s
+	WORD $0x3dc145b7 // ldr q23, [x13, #1296]
+	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
+	WORD $0x4e38c2f7 // smull2 v23.8h, v23.16b, v24.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e778484 // add v4.8h, v4.8h, v23.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4ea486e4 // add v4.4s, v23.4s, v4.4s
+	WORD $0x3dc149b7 // ldr q23, [x13, #1312]
+	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
+	WORD $0x4e38c2f7 // smull2 v23.8h, v23.16b, v24.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e778529 // add v9.8h, v9.8h, v23.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4ea986e9 // add v9.4s, v23.4s, v9.4s
+	WORD $0x3dc14db7 // ldr q23, [x13, #1328]
+	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
+	WORD $0x4e38c2f7 // smull2 v23.8h, v23.16b, v24.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
+	WORD $0x4e778717 // add v23.8h, v24.8h, v23.8h
+	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
 	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
@@ -738,10 +752,10 @@ group4:
 	WORD $0x3dc0f019 // ldr q25, [x0, #960]
 	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
 	WORD $0x3d80f019 // str q25, [x0, #960]
-	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
-	WORD $0x3dc015a4 // ldr q4, [x13, #80]
+	WORD $0x4e21d8a3 // scvtf v3.4s, v5.4s
+	WORD $0x3dc015a5 // ldr q5, [x13, #80]
 	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x4e24cc79 // fmla v25.4s, v3.4s, v4.4s
+	WORD $0x4e25cc79 // fmla v25.4s, v3.4s, v5.4s
 	WORD $0x3d80ec19 // str q25, [x0, #944]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc019a6 // ldr q6, [x13, #96]
@@ -753,83 +767,83 @@ group4:
 	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e23cc39 // fmla v25.4s, v1.4s, v3.4s
 	WORD $0x3d80e419 // str q25, [x0, #912]
-	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc0e008 // ldr q8, [x0, #896]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80e008 // str q8, [x0, #896]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80dc08 // str q8, [x0, #880]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80d808 // str q8, [x0, #864]
-	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80d408 // str q8, [x0, #848]
-	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80d008 // str q8, [x0, #832]
-	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80cc08 // str q8, [x0, #816]
-	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80c808 // str q8, [x0, #800]
+	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
+	WORD $0x3dc0e002 // ldr q2, [x0, #896]
+	WORD $0x4e38cc22 // fmla v2.4s, v1.4s, v24.4s
+	WORD $0x3d80e002 // str q2, [x0, #896]
 	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80c408 // str q8, [x0, #784]
-	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80c008 // str q8, [x0, #768]
-	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80bc08 // str q8, [x0, #752]
-	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80b808 // str q8, [x0, #736]
+	WORD $0x3dc0dc02 // ldr q2, [x0, #880]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
+	WORD $0x3dc0d802 // ldr q2, [x0, #864]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e21d8e1 // scvtf v1.4s, v7.4s
+	WORD $0x3dc0d402 // ldr q2, [x0, #848]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
+	WORD $0x3dc0d002 // ldr q2, [x0, #832]
+	WORD $0x4e38cc22 // fmla v2.4s, v1.4s, v24.4s
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
+	WORD $0x3dc0cc02 // ldr q2, [x0, #816]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80cc02 // str q2, [x0, #816]
 	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80b408 // str q8, [x0, #720]
-	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80b008 // str q8, [x0, #704]
-	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x3dc0c802 // ldr q2, [x0, #800]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
+	WORD $0x3dc0c402 // ldr q2, [x0, #784]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
+	WORD $0x3dc0c002 // ldr q2, [x0, #768]
+	WORD $0x4e38cc22 // fmla v2.4s, v1.4s, v24.4s
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x3dc0bc02 // ldr q2, [x0, #752]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x3dc0b802 // ldr q2, [x0, #736]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x4e38cc22 // fmla v2.4s, v1.4s, v24.4s
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
+	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
+	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
+	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
+	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x3dc0a001 // ldr q1, [x0, #640]
 	WORD $0x4e38cc01 // fmla v1.4s, v0.4s, v24.4s
 	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
+	WORD $0x4e21d880 // scvtf v0.4s, v4.4s
 	WORD $0x3dc09c01 // ldr q1, [x0, #624]
-	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
+	WORD $0x4e25cc01 // fmla v1.4s, v0.4s, v5.4s
 	WORD $0x3d809c01 // str q1, [x0, #624]
-	WORD $0x4e21d8a0 // scvtf v0.4s, v5.4s
+	WORD $0x4e21d920 // scvtf v0.4s, v9.4s
 	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
 	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x4e21d8e0 // scvtf v0.4s, v7.4s
+	WORD $0x4e21dae0 // scvtf v0.4s, v23.4s
 	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
 	WORD $0x3d809401 // str q1, [x0, #592]
@@ -1058,15 +1072,15 @@ block3_end:
 	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf942b408 // ldr x8, [x0, #1384]
+	WORD $0xf9429408 // ldr x8, [x0, #1320]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf942ac05 // ldr x5, [x0, #1368]
+	WORD $0xf9428c05 // ldr x5, [x0, #1304]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf902ac05 // str x5, [x0, #1368]
-	WORD $0xf942a806 // ldr x6, [x0, #1360]
+	WORD $0xf9028c05 // str x5, [x0, #1304]
+	WORD $0xf9428806 // ldr x6, [x0, #1296]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -5,59 +5,48 @@
 // merge_avx512_channeltile2: channel: tile(2) lanes(16)
 TEXT ·merge_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	MOVQ         8(DI), BX
+	MOVQ         BX, 304(DI)
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z0
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 304(DI)
+	MOVQ         BX, 312(DI)
 	IMUL3Q       $+528, BX, BX
 	MOVQ         BX, 264(DI)
 	MOVQ         96(DI), BX
-	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0x42b00000, AX
+	MOVL         $0x4b40007f, AX
 	VPBROADCASTD AX, Z1
-	MOVL         $0x3fb8aa3b, AX
+	MOVL         $0x3aaddd0a, AX
 	VPBROADCASTD AX, Z2
-	MOVL         $0x4b400000, AX
+	MOVL         $0x3c1e7544, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0xbf317200, AX
+	MOVL         $0x3d635ba9, AX
 	VPBROADCASTD AX, Z4
-	MOVL         $0xb5bfbe8e, AX
+	MOVL         $0x3e75fcde, AX
 	VPBROADCASTD AX, Z5
-	MOVL         $0x39500d01, AX
+	MOVL         $0x3f317215, AX
 	VPBROADCASTD AX, Z6
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z7
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z8
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z9
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z11
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z14
-	VPXORD       X15, X15, X15
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z18
+	VPBROADCASTD AX, Z7
+	MOVL         $0xc2900000, AX
+	VPBROADCASTD AX, Z8
+	VPXORD       X9, X9, X9
 	MOVQ         80(DI), CX
-	MOVQ         8(DI), DX
-	MOVQ         DX, 312(DI)
-	MOVQ         16(DI), DX
-	MOVQ         DX, 272(DI)
-	MOVQ         88(DI), DX
-	IMUL3Q       $+32, DX, SI
+	ADDQ         $-1, CX
+	MOVQ         CX, DX
+	MOVL         $0x00000000, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 272(DI)
+	MOVQ         88(DI), CX
+	IMUL3Q       $+32, CX, SI
 	MOVQ         SI, 320(DI)
-	MOVQ         304(DI), R8
+	MOVQ         312(DI), R8
 	IMULQ        R8, SI
 	MOVQ         SI, 288(DI)
 	MOVQ         64(DI), SI
@@ -84,18 +73,20 @@ token1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 336(DI)
 	MOVQ   $+0, SI
-	MOVQ   304(DI), R8
+	MOVQ   312(DI), R8
 	CMPQ   R8, $+1
 	JLT    head2_end
 
 head2:
+	IMUL3Q       $+4, SI, R8
+	MOVQ         304(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VMULPS.BCST  (R8), Z0, Z10
 	IMUL3Q       $+2112, SI, R8
 	MOVQ         328(DI), R9
 	LEAQ         (R9)(R8*1), R8
-	IMUL3Q       $+4, SI, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z19
+	VPBROADCASTD 2048(R8), Z11
+	VPBROADCASTD 2052(R8), Z12
 	MOVQ         SI, R9
 	MOVQ         320(DI), R10
 	IMULQ        R10, R9
@@ -103,100 +94,115 @@ head2:
 	MOVQ         336(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
-	CMPQ         DX, $+1
+	CMPQ         CX, $+1
 	JLT          channel3_end
 
 channel3:
 	IMUL3Q  $+128, R10, R11
 	LEAQ    (R8)(R11*1), R12
-	VMOVAPS Z19, Z20
-	VMOVAPS Z12, Z21
-	VPXORD  X22, X22, X22
-	VPXORD  X23, X23, X23
+	VMOVAPS Z11, Z13
+	VMOVAPS Z12, Z14
+	VMOVUPS (R12), Z15
+	VMOVUPS 64(R12), Z16
 	MOVQ    $+0, R13
-	CMPQ    CX, $+1
+	CMPQ    DX, $+1
 	JLT     segment4_end
 
 segment4:
-	MOVQ             R13, R14
+	LEAQ             1(R13), R14
 	IMULQ            BX, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R8)(R14*1), R15
-	VMAXPS.BCST      2048(R15), Z20, Z24
-	VSUBPS           Z24, Z20, Z20
-	VMAXPS           Z20, Z0, Z25
-	VMINPS           Z25, Z1, Z25
-	VMOVAPS          Z3, Z26
-	VFMADD231PS      Z2, Z25, Z26
-	VSUBPS           Z3, Z26, Z27
-	VFMADD231PS      Z4, Z27, Z25
-	VFMADD231PS      Z5, Z27, Z25
-	VMOVAPS          Z7, Z27
-	VFMADD231PS      Z25, Z6, Z27
-	VFMADD213PS      Z8, Z25, Z27
-	VFMADD213PS      Z9, Z25, Z27
-	VFMADD213PS      Z10, Z25, Z27
-	VFMADD213PS      Z11, Z25, Z27
-	VFMADD213PS      Z12, Z25, Z27
-	VFMADD213PS      Z12, Z25, Z27
-	VPADDD           Z13, Z26, Z25
-	VPSLLD           $0x17, Z25, Z25
-	VMULPS           Z25, Z27, Z25
-	VCMPPS           $0x11, Z14, Z20, K1
-	VBLENDMPS        Z15, Z25, K1, Z25
-	VPANDD           Z16, Z20, Z20
-	VPCMPGTD         Z20, Z17, K1
-	VBLENDMPS        Z25, Z18, K1, Z20
-	VPBROADCASTD     2048(R15), Z25
-	VSUBPS           Z24, Z25, Z25
-	VMAXPS           Z25, Z0, Z26
-	VMINPS           Z26, Z1, Z26
-	VMOVAPS          Z3, Z27
-	VFMADD231PS      Z2, Z26, Z27
-	VSUBPS           Z3, Z27, Z28
-	VFMADD231PS      Z4, Z28, Z26
-	VFMADD231PS      Z5, Z28, Z26
-	VMOVAPS          Z7, Z28
-	VFMADD231PS      Z26, Z6, Z28
-	VFMADD213PS      Z8, Z26, Z28
-	VFMADD213PS      Z9, Z26, Z28
-	VFMADD213PS      Z10, Z26, Z28
-	VFMADD213PS      Z11, Z26, Z28
-	VFMADD213PS      Z12, Z26, Z28
-	VFMADD213PS      Z12, Z26, Z28
-	VPADDD           Z13, Z27, Z26
-	VPSLLD           $0x17, Z26, Z26
-	VMULPS           Z26, Z28, Z26
-	VCMPPS           $0x11, Z14, Z25, K1
-	VBLENDMPS        Z15, Z26, K1, Z26
-	VPANDD           Z16, Z25, Z25
-	VPCMPGTD         Z25, Z17, K1
-	VBLENDMPS        Z26, Z18, K1, Z25
-	VMULPS           Z20, Z21, Z21
-	VFMADD231PS.BCST 2052(R15), Z25, Z21
-	VMULPS           Z20, Z22, Z22
-	VMULPS           Z20, Z23, Z23
+	VMAXPS.BCST      2048(R15), Z13, Z17
+	VSUBPS           Z17, Z13, Z13
+	VADDPS           Z1, Z13, Z18
+	VSUBPS           Z1, Z18, Z19
+	VSUBPS           Z19, Z13, Z19
+	VMOVAPS          Z3, Z20
+	VFMADD231PS      Z19, Z2, Z20
+	VFMADD213PS      Z4, Z19, Z20
+	VFMADD213PS      Z5, Z19, Z20
+	VFMADD213PS      Z6, Z19, Z20
+	VFMADD213PS      Z7, Z19, Z20
+	VPSLLD           $0x17, Z18, Z18
+	VCMPPS           $0x11, Z8, Z13, K1
+	VBLENDMPS        Z9, Z18, K1, Z13
+	VMULPS           Z13, Z20, Z13
+	VPBROADCASTD     2048(R15), Z18
+	VSUBPS           Z17, Z18, Z18
+	VADDPS           Z1, Z18, Z19
+	VSUBPS           Z1, Z19, Z20
+	VSUBPS           Z20, Z18, Z20
+	VMOVAPS          Z3, Z21
+	VFMADD231PS      Z20, Z2, Z21
+	VFMADD213PS      Z4, Z20, Z21
+	VFMADD213PS      Z5, Z20, Z21
+	VFMADD213PS      Z6, Z20, Z21
+	VFMADD213PS      Z7, Z20, Z21
+	VPSLLD           $0x17, Z19, Z19
+	VCMPPS           $0x11, Z8, Z18, K1
+	VBLENDMPS        Z9, Z19, K1, Z18
+	VMULPS           Z18, Z21, Z18
+	VMULPS           Z13, Z14, Z14
+	VFMADD231PS.BCST 2052(R15), Z18, Z14
+	VMULPS           Z13, Z15, Z15
+	VMULPS           Z13, Z16, Z16
 	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS      (R14), Z25, Z22
-	VFMADD231PS      64(R14), Z25, Z23
-	VMOVAPS          Z24, Z20
+	VFMADD231PS      (R14), Z18, Z15
+	VFMADD231PS      64(R14), Z18, Z16
+	VMOVAPS          Z17, Z13
 	ADDQ             $+1, R13
-	CMPQ             R13, CX
+	CMPQ             R13, DX
 	JLT              segment4
 
 segment4_end:
-	VDIVPS  Z21, Z22, Z20
-	VDIVPS  Z21, Z23, Z21
-	LEAQ    (R9)(R11*1), R11
-	VMOVUPS Z20, (R11)
-	VMOVUPS Z21, 64(R11)
-	ADDQ    $+1, R10
-	CMPQ    R10, DX
-	JLT     channel3
+	VMAXPS      Z10, Z13, Z17
+	VSUBPS      Z17, Z13, Z13
+	VADDPS      Z1, Z13, Z18
+	VSUBPS      Z1, Z18, Z19
+	VSUBPS      Z19, Z13, Z19
+	VMOVAPS     Z3, Z20
+	VFMADD231PS Z19, Z2, Z20
+	VFMADD213PS Z4, Z19, Z20
+	VFMADD213PS Z5, Z19, Z20
+	VFMADD213PS Z6, Z19, Z20
+	VFMADD213PS Z7, Z19, Z20
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z8, Z13, K1
+	VBLENDMPS   Z9, Z18, K1, Z13
+	VMULPS      Z13, Z20, Z13
+	VSUBPS      Z17, Z10, Z17
+	VADDPS      Z1, Z17, Z18
+	VSUBPS      Z1, Z18, Z19
+	VSUBPS      Z19, Z17, Z19
+	VMOVAPS     Z3, Z20
+	VFMADD231PS Z19, Z2, Z20
+	VFMADD213PS Z4, Z19, Z20
+	VFMADD213PS Z5, Z19, Z20
+	VFMADD213PS Z6, Z19, Z20
+	VFMADD213PS Z7, Z19, Z20
+	VPSLLD      $0x17, Z18, Z18
+	VCMPPS      $0x11, Z8, Z17, K1
+	VBLENDMPS   Z9, Z18, K1, Z17
+	VMULPS      Z17, Z20, Z17
+	VMULPS      Z13, Z14, Z14
+	VFMADD231PS Z17, Z7, Z14
+	VMULPS      Z13, Z15, Z15
+	VMULPS      Z13, Z16, Z13
+	VFMADD231PS Z17, Z9, Z15
+	VFMADD231PS Z17, Z9, Z13
+	VDIVPS      Z14, Z15, Z15
+	VDIVPS      Z14, Z13, Z13
+	LEAQ        (R9)(R11*1), R11
+	VMOVUPS     Z15, (R11)
+	VMOVUPS     Z13, 64(R11)
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         channel3
 
 channel3_end:
 	ADDQ $+1, SI
-	MOVQ 304(DI), R8
+	MOVQ 312(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 

@@ -5,309 +5,312 @@
 // merge_neon_channeltile8: channel: tile(8) lanes(4)
 TEXT ·merge_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xd2804201 // movz x1, #528
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9008c02 // str x2, [x0, #280]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xd2804201 // movz x1, #528
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9006c02 // str x2, [x0, #216]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0xd29ba141 // movz x1, #56586
+	WORD $0xf2a755a1 // movk x1, #15021, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0xd28ea881 // movz x1, #30020
+	WORD $0xf2a783c1 // movk x1, #15390, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0xd28b7521 // movz x1, #23465
+	WORD $0xf2a7ac61 // movk x1, #15715, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0xd29f9bc1 // movz x1, #64734
+	WORD $0xf2a7cea1 // movk x1, #15989, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0xd28e42a1 // movz x1, #29205
+	WORD $0xf2a7e621 // movk x1, #16177, lsl #16
 	WORD $0x4e040c26 // dup v6.4s, w1
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x4e040c27 // dup v7.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c2b // dup v11.4s, w1
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c2d // dup v13.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c2e // dup v14.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0xf2b85201 // movk x1, #49808, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xf9402803 // ldr x3, [x0, #80]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x8b010063 // add x3, x3, x1
+	WORD $0x91000064 // add x4, x3, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9008405 // str x5, [x0, #264]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xf9009405 // str x5, [x0, #296]
+	WORD $0xf9007405 // str x5, [x0, #232]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009c05 // str x5, [x0, #312]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9007c05 // str x5, [x0, #248]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
-	WORD $0xf9409407 // ldr x7, [x0, #296]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
 
 head2:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940a00a // ldr x10, [x0, #320]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
-	WORD $0x3d803410 // str q16, [x0, #208]
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x91200101 // add x1, x8, #2048
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x91201101 // add x1, x8, #2052
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0xf9408409 // ldr x9, [x0, #264]
 	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT channel3_end
 
 channel3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0x3dc03410 // ldr q16, [x0, #208]
-	WORD $0x4ea91d31 // orr v17.16b, v9.16b, v9.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4eab1d6d // orr v13.16b, v11.16b, v11.16b
+	WORD $0x4eac1d8e // orr v14.16b, v12.16b, v12.16b
+	WORD $0x3dc0018f // ldr q15, [x12, #0]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
+	WORD $0x3dc00991 // ldr q17, [x12, #32]
+	WORD $0x3dc00d92 // ldr q18, [x12, #48]
+	WORD $0x3dc01193 // ldr q19, [x12, #64]
+	WORD $0x3dc01594 // ldr q20, [x12, #80]
+	WORD $0x3dc01995 // ldr q21, [x12, #96]
+	WORD $0x3dc01d96 // ldr q22, [x12, #112]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT segment4_end
 
 segment4:
-	WORD $0x9b027dae // mul x14, x13, x2
+	WORD $0x910005ae // add x14, x13, #1
+	WORD $0x9b027dce // mul x14, x14, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e010f // add x15, x8, x14
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x6ebae61b // fcmgt v27.4s, v16.4s, v26.4s
-	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
-	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
-	WORD $0x4ebad610 // fsub v16.4s, v16.4s, v26.4s
-	WORD $0x3dc0381b // ldr q27, [x0, #224]
-	WORD $0x6eb0e77c // fcmgt v28.4s, v27.4s, v16.4s
-	WORD $0x6e701f7c // bsl v28.16b, v27.16b, v16.16b
-	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
-	WORD $0x3dc03c1c // ldr q28, [x0, #240]
-	WORD $0x6ebce77d // fcmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
-	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
-	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
-	WORD $0x3dc0401d // ldr q29, [x0, #256]
-	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
-	WORD $0x4ea0d79d // fsub v29.4s, v28.4s, v0.4s
-	WORD $0x4e21cfbb // fmla v27.4s, v29.4s, v1.4s
-	WORD $0x4e22cfbb // fmla v27.4s, v29.4s, v2.4s
-	WORD $0x4ea41c9d // orr v29.16b, v4.16b, v4.16b
-	WORD $0x4e3bcc7d // fmla v29.4s, v3.4s, v27.4s
-	WORD $0x4ea51cbe // orr v30.16b, v5.16b, v5.16b
-	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
-	WORD $0x4ea61cdd // orr v29.16b, v6.16b, v6.16b
-	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
-	WORD $0x4ea71cfe // orr v30.16b, v7.16b, v7.16b
-	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
-	WORD $0x4ea81d1d // orr v29.16b, v8.16b, v8.16b
-	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
-	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
-	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
-	WORD $0x4ea91d3d // orr v29.16b, v9.16b, v9.16b
-	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
-	WORD $0x4eaa879b // add v27.4s, v28.4s, v10.4s
-	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
-	WORD $0x6e3bdfbb // fmul v27.4s, v29.4s, v27.4s
-	WORD $0x6eb0e57c // fcmgt v28.4s, v11.4s, v16.4s
-	WORD $0x6e7b1d9c // bsl v28.16b, v12.16b, v27.16b
-	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
-	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
-	WORD $0x4eb035dc // cmgt v28.4s, v14.4s, v16.4s
-	WORD $0x6e6f1f7c // bsl v28.16b, v27.16b, v15.16b
-	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x6eb7e5b8 // fcmgt v24.4s, v13.4s, v23.4s
+	WORD $0x6e771db8 // bsl v24.16b, v13.16b, v23.16b
+	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
+	WORD $0x4eb7d5ad // fsub v13.4s, v13.4s, v23.4s
+	WORD $0x4e21d5b8 // fadd v24.4s, v13.4s, v1.4s
+	WORD $0x4ea1d719 // fsub v25.4s, v24.4s, v1.4s
+	WORD $0x4eb9d5b9 // fsub v25.4s, v13.4s, v25.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e39cc5a // fmla v26.4s, v2.4s, v25.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea51cba // orr v26.16b, v5.16b, v5.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4ea61cdb // orr v27.16b, v6.16b, v6.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea71cfa // orr v26.16b, v7.16b, v7.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x6eade519 // fcmgt v25.4s, v8.4s, v13.4s
+	WORD $0x6e781d39 // bsl v25.16b, v9.16b, v24.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
+	WORD $0x6e2ddf4d // fmul v13.4s, v26.4s, v13.4s
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ebad77b // fsub v27.4s, v27.4s, v26.4s
-	WORD $0x3dc0381c // ldr q28, [x0, #224]
-	WORD $0x6ebbe79d // fcmgt v29.4s, v28.4s, v27.4s
-	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
-	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
-	WORD $0x3dc03c1d // ldr q29, [x0, #240]
-	WORD $0x6ebde79e // fcmgt v30.4s, v28.4s, v29.4s
-	WORD $0x6e7c1fbe // bsl v30.16b, v29.16b, v28.16b
-	WORD $0x4ebe1fdc // orr v28.16b, v30.16b, v30.16b
-	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
-	WORD $0x3dc0401e // ldr q30, [x0, #256]
-	WORD $0x4e3ecf9d // fmla v29.4s, v28.4s, v30.4s
-	WORD $0x4ea0d7be // fsub v30.4s, v29.4s, v0.4s
-	WORD $0x4e21cfdc // fmla v28.4s, v30.4s, v1.4s
-	WORD $0x4e22cfdc // fmla v28.4s, v30.4s, v2.4s
-	WORD $0x4ea41c9e // orr v30.16b, v4.16b, v4.16b
-	WORD $0x4e3ccc7e // fmla v30.4s, v3.4s, v28.4s
-	WORD $0x4ea51cbf // orr v31.16b, v5.16b, v5.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
-	WORD $0x4ea61cde // orr v30.16b, v6.16b, v6.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x4ea71cff // orr v31.16b, v7.16b, v7.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
-	WORD $0x4ea81d1e // orr v30.16b, v8.16b, v8.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x4ea91d3f // orr v31.16b, v9.16b, v9.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
-	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x4eaa87bc // add v28.4s, v29.4s, v10.4s
-	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
-	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
-	WORD $0x6ebbe57d // fcmgt v29.4s, v11.4s, v27.4s
-	WORD $0x6e7c1d9d // bsl v29.16b, v12.16b, v28.16b
-	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
-	WORD $0x4e2d1f7b // and v27.16b, v27.16b, v13.16b
-	WORD $0x4ebb35dd // cmgt v29.4s, v14.4s, v27.4s
-	WORD $0x6e6f1f9d // bsl v29.16b, v28.16b, v15.16b
-	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
-	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eb7d718 // fsub v24.4s, v24.4s, v23.4s
+	WORD $0x4e21d719 // fadd v25.4s, v24.4s, v1.4s
+	WORD $0x4ea1d73a // fsub v26.4s, v25.4s, v1.4s
+	WORD $0x4ebad71a // fsub v26.4s, v24.4s, v26.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e3acc5b // fmla v27.4s, v2.4s, v26.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x4ea51cbb // orr v27.16b, v5.16b, v5.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea61cdc // orr v28.16b, v6.16b, v6.16b
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x4ea71cfb // orr v27.16b, v7.16b, v7.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
+	WORD $0x6eb8e51a // fcmgt v26.4s, v8.4s, v24.4s
+	WORD $0x6e791d3a // bsl v26.16b, v9.16b, v25.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6e38df78 // fmul v24.4s, v27.4s, v24.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
 	WORD $0x912011e1 // add x1, x15, #2052
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3bcf91 // fmla v17.4s, v28.4s, v27.4s
-	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
-	WORD $0x6e30de73 // fmul v19.4s, v19.4s, v16.4s
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
-	WORD $0x6e30ded6 // fmul v22.4s, v22.4s, v16.4s
-	WORD $0x6e30def7 // fmul v23.4s, v23.4s, v16.4s
-	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
-	WORD $0x6e30df39 // fmul v25.4s, v25.4s, v16.4s
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e38cf2e // fmla v14.4s, v25.4s, v24.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x4e3bce12 // fmla v18.4s, v16.4s, v27.4s
-	WORD $0x3dc005d0 // ldr q16, [x14, #16]
-	WORD $0x4e3bce13 // fmla v19.4s, v16.4s, v27.4s
-	WORD $0x3dc009d0 // ldr q16, [x14, #32]
-	WORD $0x4e3bce14 // fmla v20.4s, v16.4s, v27.4s
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x4e3bce15 // fmla v21.4s, v16.4s, v27.4s
-	WORD $0x3dc011d0 // ldr q16, [x14, #64]
-	WORD $0x4e3bce16 // fmla v22.4s, v16.4s, v27.4s
-	WORD $0x3dc015d0 // ldr q16, [x14, #80]
-	WORD $0x4e3bce17 // fmla v23.4s, v16.4s, v27.4s
-	WORD $0x3dc019d0 // ldr q16, [x14, #96]
-	WORD $0x4e3bce18 // fmla v24.4s, v16.4s, v27.4s
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x4e3bce19 // fmla v25.4s, v16.4s, v27.4s
-	WORD $0x4eba1f50 // orr v16.16b, v26.16b, v26.16b
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x4e38cdaf // fmla v15.4s, v13.4s, v24.4s
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x4e38cdb0 // fmla v16.4s, v13.4s, v24.4s
+	WORD $0x3dc009cd // ldr q13, [x14, #32]
+	WORD $0x4e38cdb1 // fmla v17.4s, v13.4s, v24.4s
+	WORD $0x3dc00dcd // ldr q13, [x14, #48]
+	WORD $0x4e38cdb2 // fmla v18.4s, v13.4s, v24.4s
+	WORD $0x3dc011cd // ldr q13, [x14, #64]
+	WORD $0x4e38cdb3 // fmla v19.4s, v13.4s, v24.4s
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x4e38cdb4 // fmla v20.4s, v13.4s, v24.4s
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x4e38cdb5 // fmla v21.4s, v13.4s, v24.4s
+	WORD $0x3dc01dcd // ldr q13, [x14, #112]
+	WORD $0x4e38cdb6 // fmla v22.4s, v13.4s, v24.4s
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0401bf // cmp x13, x4
 	BLT segment4
 
 segment4_end:
-	WORD $0x6e31fe50 // fdiv v16.4s, v18.4s, v17.4s
-	WORD $0x6e31fe72 // fdiv v18.4s, v19.4s, v17.4s
-	WORD $0x6e31fe93 // fdiv v19.4s, v20.4s, v17.4s
-	WORD $0x6e31feb4 // fdiv v20.4s, v21.4s, v17.4s
-	WORD $0x6e31fed5 // fdiv v21.4s, v22.4s, v17.4s
-	WORD $0x6e31fef6 // fdiv v22.4s, v23.4s, v17.4s
-	WORD $0x6e31ff17 // fdiv v23.4s, v24.4s, v17.4s
-	WORD $0x6e31ff31 // fdiv v17.4s, v25.4s, v17.4s
+	WORD $0x6eaae5b7 // fcmgt v23.4s, v13.4s, v10.4s
+	WORD $0x6e6a1db7 // bsl v23.16b, v13.16b, v10.16b
+	WORD $0x4eb71ef8 // orr v24.16b, v23.16b, v23.16b
+	WORD $0x4eb8d5ad // fsub v13.4s, v13.4s, v24.4s
+	WORD $0x4e21d5b7 // fadd v23.4s, v13.4s, v1.4s
+	WORD $0x4ea1d6f9 // fsub v25.4s, v23.4s, v1.4s
+	WORD $0x4eb9d5b9 // fsub v25.4s, v13.4s, v25.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e39cc5a // fmla v26.4s, v2.4s, v25.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea51cba // orr v26.16b, v5.16b, v5.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4ea61cdb // orr v27.16b, v6.16b, v6.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea71cfa // orr v26.16b, v7.16b, v7.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x6eade519 // fcmgt v25.4s, v8.4s, v13.4s
+	WORD $0x6e771d39 // bsl v25.16b, v9.16b, v23.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
+	WORD $0x6e2ddf4d // fmul v13.4s, v26.4s, v13.4s
+	WORD $0x4eb8d557 // fsub v23.4s, v10.4s, v24.4s
+	WORD $0x4e21d6f8 // fadd v24.4s, v23.4s, v1.4s
+	WORD $0x4ea1d719 // fsub v25.4s, v24.4s, v1.4s
+	WORD $0x4eb9d6f9 // fsub v25.4s, v23.4s, v25.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e39cc5a // fmla v26.4s, v2.4s, v25.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea51cba // orr v26.16b, v5.16b, v5.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4ea61cdb // orr v27.16b, v6.16b, v6.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea71cfa // orr v26.16b, v7.16b, v7.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x6eb7e519 // fcmgt v25.4s, v8.4s, v23.4s
+	WORD $0x6e781d39 // bsl v25.16b, v9.16b, v24.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0x6e37df57 // fmul v23.4s, v26.4s, v23.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4e37ccee // fmla v14.4s, v7.4s, v23.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x6e2ddecd // fmul v13.4s, v22.4s, v13.4s
+	WORD $0x4e37cd2f // fmla v15.4s, v9.4s, v23.4s
+	WORD $0x4e37cd30 // fmla v16.4s, v9.4s, v23.4s
+	WORD $0x4e37cd31 // fmla v17.4s, v9.4s, v23.4s
+	WORD $0x4e37cd32 // fmla v18.4s, v9.4s, v23.4s
+	WORD $0x4e37cd33 // fmla v19.4s, v9.4s, v23.4s
+	WORD $0x4e37cd34 // fmla v20.4s, v9.4s, v23.4s
+	WORD $0x4e37cd35 // fmla v21.4s, v9.4s, v23.4s
+	WORD $0x4e37cd2d // fmla v13.4s, v9.4s, v23.4s
+	WORD $0x6e2efdef // fdiv v15.4s, v15.4s, v14.4s
+	WORD $0x6e2efe10 // fdiv v16.4s, v16.4s, v14.4s
+	WORD $0x6e2efe31 // fdiv v17.4s, v17.4s, v14.4s
+	WORD $0x6e2efe52 // fdiv v18.4s, v18.4s, v14.4s
+	WORD $0x6e2efe73 // fdiv v19.4s, v19.4s, v14.4s
+	WORD $0x6e2efe94 // fdiv v20.4s, v20.4s, v14.4s
+	WORD $0x6e2efeb5 // fdiv v21.4s, v21.4s, v14.4s
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
 	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800170 // str q16, [x11, #0]
-	WORD $0x3d800572 // str q18, [x11, #16]
-	WORD $0x3d800973 // str q19, [x11, #32]
-	WORD $0x3d800d74 // str q20, [x11, #48]
-	WORD $0x3d801175 // str q21, [x11, #64]
-	WORD $0x3d801576 // str q22, [x11, #80]
-	WORD $0x3d801977 // str q23, [x11, #96]
-	WORD $0x3d801d71 // str q17, [x11, #112]
+	WORD $0x3d80016f // str q15, [x11, #0]
+	WORD $0x3d800570 // str q16, [x11, #16]
+	WORD $0x3d800971 // str q17, [x11, #32]
+	WORD $0x3d800d72 // str q18, [x11, #48]
+	WORD $0x3d801173 // str q19, [x11, #64]
+	WORD $0x3d801574 // str q20, [x11, #80]
+	WORD $0x3d801975 // str q21, [x11, #96]
+	WORD $0x3d801d6d // str q13, [x11, #112]
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb03015f // cmp x10, x3
 	BLT channel3
 
 channel3_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009c05 // str x5, [x0, #312]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9007c05 // str x5, [x0, #248]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
 

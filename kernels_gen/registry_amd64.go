@@ -19,83 +19,98 @@ var native = []abi.Variant{
 	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "a8c6b8c8ae07eef5", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gate_avx2},
 	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gaterows_avx2},
 	{Name: "layernorm_avx2_columntile4", Kernel: "LayerNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "3db3cef6e993a5cc", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Run: layernorm_avx2_columntile4},
-	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "ee5a2cf65b245480", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: merge_avx2_channeltile4},
-	{Name: "mul_avx2_columntile4", Kernel: "Mul", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "5a3e8474a4211f69", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_avx2_columntile4},
+	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "7deb9b98f681ea66", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: merge_avx2_channeltile4},
+	{Name: "mul_avx2_columntile4", Kernel: "Mul", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "5a3e8474a4211f69", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: mul_avx2_columntile4},
 	{Name: "rmsnorm_avx2_columntile4", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "98f268312f011994", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: rmsnorm_avx2_columntile4},
 	{Name: "ropeadjacent_avx2_channeltile4", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "7aa79bad65702b25", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_avx2_channeltile4},
 	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "5d51c2861769de83", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: ropehalves_avx2},
 	{Name: "rotate_avx2_columntile4", Kernel: "Rotate", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "2bd276e53a3fa674", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: rotate_avx2_columntile4},
-	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "715887424c1f9f47", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
+	{Name: "rotate_avx2_columntile4_depth4", Kernel: "Rotate", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); depth: unroll(4)", Hash: "1f29c3b08959848c", Steps: map[string]int{"column": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: rotate_avx2_columntile4_depth4},
+	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "2d25f6ce1254a726", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
 	{Name: "scale_avx2_columntile4", Kernel: "Scale", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "803c85446716d44f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx2_columntile4},
 	{Name: "silu_avx2", Kernel: "SiLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "7170ef0fc31cb343", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: silu_avx2},
+	{Name: "silu_avx2_columntile2", Kernel: "SiLU", Format: "", ISA: "avx2", Schedule: "column: tile(2) lanes(8)", Hash: "18a0084997440dc8", Steps: map[string]int{"column": 16}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: silu_avx2_columntile2},
 	{Name: "slice_avx2_columntile4", Kernel: "Slice", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "88945d3080a6a8c2", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx2_columntile4},
 	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "d7824b2998cda28f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: softcap_avx2},
 	{Name: "storekeys_avx2_channeltile4", Kernel: "StoreKeys", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "d3a55caad0d20e41", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storekeys_avx2_channeltile4},
 	{Name: "storevalues_avx2_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "e7d68d7517c75087", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx2_channeltile4},
 	{Name: "storevalues_avx2_blockinner1_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "block: inner; channel: tile(4) lanes(8)", Hash: "11d91e744ec1bbb1", Steps: map[string]int{"channel": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storevalues_avx2_blockinner1_channeltile4},
-	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "553c843182cca736", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "8701eec94815ecd4", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_avx2_32x2p2},
-	{Name: "attend_avx2_32x2p2_depth4", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "2d80233dfd6dcd3a", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_32x2p2_depth4},
-	{Name: "attend_avx2_16x3p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "fbcbcc28dfc96638", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_16x3p2_depth8},
-	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6e96701db508fad0", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_avx2_16x4p2_depth8},
-	{Name: "attend_avx2_16x4p1_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +1024", Hash: "4427a2c065c70a83", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_16x4p1_depth8},
-	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "f5a04ed3003e79e8", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attend_avx2_16x6},
-	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "712e1d882e925b75", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx2_32x1p2},
-	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6baea87c9cb5f9da", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx2_32x2p2},
-	{Name: "attendvalues_avx2_32x2p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "b7d6931f35d59f8f", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_32x2p2_offset8},
-	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "6d9c9af6ad62b7bb", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx2_16x3p2},
-	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "be59458ac9fc68e2", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_16x4p2_offset8},
-	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "6006332a3d82a26a", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attendvalues_avx2_16x6},
+	{Name: "attend_avx2_32x1p2_channeltile4", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048; prefetch values +2048", Hash: "4306e4e9df57c47c", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_avx2_32x1p2_channeltile4},
+	{Name: "attend_avx2_32x3p2_channeltile4_depth8_offset8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); depth: unroll(8); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "835bc34456cc3fd8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_32x3p2_channeltile4_depth8_offset8},
+	{Name: "attend_avx2_32x2p2_channeltile4", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "c6cfe681b1e4fbe7", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_avx2_32x2p2_channeltile4},
+	{Name: "attend_avx2_32x2p2_channeltile4_offset8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "d25c9456b8880498", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_32x2p2_channeltile4_offset8},
+	{Name: "attend_avx2_16x4p2_channeltile2_depth8_offset8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "12e46202074b699e", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_avx2_16x4p2_channeltile2_depth8_offset8},
+	{Name: "attend_avx2_16x4p4_channeltile2_depth2_offset8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); depth: unroll(2); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +4096; prefetch values +4096", Hash: "4a7dc6e15a46376d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_16x4p4_channeltile2_depth2_offset8},
+	{Name: "attend_avx2_16x6_channeltile2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "463d091f3c9a2f44", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6_channeltile2},
+	{Name: "attend_avx2_16x6_channeltile2_offset8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(6)", Hash: "2fde9cb02b22d056", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attend_avx2_16x6_channeltile2_offset8},
+	{Name: "attend_kf16_vq8_0_avx2_32x2p1_channeltile4_columntile4", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "d46c55656790412d", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_avx2_32x2p1_channeltile4_columntile4},
+	{Name: "attend_kf16_vq8_0_avx2_16x4p2_channeltile2_columntile4_depth8", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); column: tile(4) lanes(8); depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "255420966a8b0498", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_avx2_16x4p2_channeltile2_columntile4_depth8},
+	{Name: "attend_kf16_vq8_0_avx2_16x6", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx2", Schedule: "channel: lanes(8); column: lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "b67e09123552dcbf", Steps: map[string]int{"channel": 8, "column": 8, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_avx2_16x6},
+	{Name: "attend_kf16_vq4_0_avx2_32x2p2_channeltile4", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "a64dad0df7adb886", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_avx2_32x2p2_channeltile4},
+	{Name: "attend_kf16_vq4_0_avx2_16x4p2_channeltile2", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "df03caed654c854f", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_avx2_16x4p2_channeltile2},
+	{Name: "attend_kf16_vq4_0_avx2_16x6_offset8", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx2", Schedule: "channel: lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(6)", Hash: "04d0b4f2858da2b3", Steps: map[string]int{"channel": 8, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kf16_vq4_0_avx2_16x6_offset8},
 	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "ba24e21075c6fd0d", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q8_0_avx2},
 	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "df71ebba42d6f086", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q8_0_avx2},
-	{Name: "attend_q8_0_avx2_8x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "79f4d0938c1230f4", Steps: map[string]int{"key": 8, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x1p2},
-	{Name: "attend_q8_0_avx2_8x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "60955bbef9ded210", Steps: map[string]int{"key": 8, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x2p2},
-	{Name: "attend_q8_0_avx2_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "93264eee084513bb", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p2},
-	{Name: "attend_q8_0_avx2_8x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "f84788c1734e6b51", Steps: map[string]int{"key": 8, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x4p2},
-	{Name: "attend_q8_0_avx2_8x8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "8ed81d0be9527692", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8},
-	{Name: "attendvalues_q8_0_avx2_8x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); prefetch values +2048", Hash: "fb32e939bc957ce2", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x1p2},
-	{Name: "attendvalues_q8_0_avx2_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(2); prefetch values +2048", Hash: "96dbe441a5010cc4", Steps: map[string]int{"channel": 8, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x2p2},
-	{Name: "attendvalues_q8_0_avx2_8x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(3); prefetch values +2048", Hash: "604fd0414138a21c", Steps: map[string]int{"channel": 8, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x3p2},
-	{Name: "attendvalues_q8_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(4); prefetch values +2048", Hash: "2281710cfa2d8ba1", Steps: map[string]int{"channel": 8, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x4p2},
-	{Name: "attendvalues_q8_0_avx2_8x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(6)", Hash: "1e723fc477d911a2", Steps: map[string]int{"channel": 8, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x6},
+	{Name: "attend_kq8_0_vf16_avx2_32x2p1_channeltile4", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "3390b243d3691ce4", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_avx2_32x2p1_channeltile4},
+	{Name: "attend_kq8_0_vf16_avx2_16x4p2_channeltile2_offset8", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "c934b240523d3d12", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_avx2_16x4p2_channeltile2_offset8},
+	{Name: "attend_kq8_0_vf16_avx2_16x6_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "f246d450b57f8bf4", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_avx2_16x6_channeltile2},
+	{Name: "attend_q8_0_avx2_32x1p1_channeltile4_columntile4", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); prefetch keys +1024; prefetch values +1024", Hash: "42fa9b786f55fa5e", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x1p1_channeltile4_columntile4},
+	{Name: "attend_q8_0_avx2_16x3p1_channeltile4_columntile4", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: tile(4) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +1024; prefetch values +1024", Hash: "509f4c2b0f28289a", Steps: map[string]int{"channel": 32, "column": 32, "key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p1_channeltile4_columntile4},
+	{Name: "attend_q8_0_avx2_32x2p1_channeltile4_columntile4", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "06b0ffe8efe8fa4d", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x2p1_channeltile4_columntile4},
+	{Name: "attend_q8_0_avx2_16x4p2_channeltile2_columntile4", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); column: tile(4) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "bc626ef8f8f3ac4c", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x4p2_channeltile2_columntile4},
+	{Name: "attend_q8_0_avx2_8x8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); column: lanes(8); key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "1c5d4bd5999e3968", Steps: map[string]int{"channel": 8, "column": 8, "key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8},
+	{Name: "attend_q8_0_avx2_32x2_channeltile4", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2)", Hash: "ee909cc0f373e201", Steps: map[string]int{"channel": 32, "column": 8, "key": 32, "lane": 8, "query": 2}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attend_q8_0_avx2_32x2_channeltile4},
+	{Name: "attend_kq8_0_vq4_0_avx2_32x2p1_channeltile4", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "a8bbe99809916115", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_avx2_32x2p1_channeltile4},
+	{Name: "attend_kq8_0_vq4_0_avx2_32x4p1_channeltile2_offset8", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(4) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "51b1be9a4f09418e", Steps: map[string]int{"channel": 16, "key": 32, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_avx2_32x4p1_channeltile2_offset8},
+	{Name: "attend_kq8_0_vq4_0_avx2_8x8_offset8", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx2", Schedule: "channel: lanes(8); key: lanes(8); lane: lanes(8); offset: unroll(8); query: tile(8)", Hash: "5eb30176ab0c8dc5", Steps: map[string]int{"channel": 8, "key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_avx2_8x8_offset8},
 	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "52f1abf6617fdee4", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q4_0_avx2},
 	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "65a144013348f487", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q4_0_avx2},
-	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "be4b6579b3642630", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x1p2},
-	{Name: "attend_q4_0_avx2_16x2p2_depth8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "2d81de3f24994e3e", Steps: map[string]int{"key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x2p2_depth8},
-	{Name: "attend_q4_0_avx2_16x3p2_depth8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "f2829e55d2186f3f", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x3p2_depth8},
-	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "27a3c3dc357afa99", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x4p2},
-	{Name: "attend_q4_0_avx2_8x12", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "68f943a5d4bf7f07", Steps: map[string]int{"key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx2_8x12},
-	{Name: "attendvalues_q4_0_avx2_16x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); prefetch values +2048", Hash: "0847fa1358a4bd64", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x1p2},
-	{Name: "attendvalues_q4_0_avx2_16x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(2); prefetch values +2048", Hash: "25c27a5ec0b04e88", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x2p2},
-	{Name: "attendvalues_q4_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "1bcc0c6e1cbb3b57", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x3p2},
-	{Name: "attendvalues_q4_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(4); prefetch values +2048", Hash: "15f1d55ca41f8b92", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_8x4p2},
-	{Name: "attendvalues_q4_0_avx2_8x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(12); prefetch values +2048", Hash: "96400766684ace28", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_8x12p2},
-	{Name: "quantize_f32_avx2_valuetile4", Kernel: "Quantize", Format: "f32", ISA: "avx2", Schedule: "value: tile(4) lanes(8)", Hash: "5ddfea103aab7c93", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx2_valuetile4},
+	{Name: "attend_kq4_0_vf16_avx2_16x2p2_channeltile4_depth8_offset8", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "48499bf725db42d2", Steps: map[string]int{"channel": 32, "key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_avx2_16x2p2_channeltile4_depth8_offset8},
+	{Name: "attend_kq4_0_vf16_avx2_16x4p2_channeltile2_offset8", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "acf80067371971d3", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_avx2_16x4p2_channeltile2_offset8},
+	{Name: "attend_kq4_0_vf16_avx2_8x12", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx2", Schedule: "channel: lanes(8); key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "19a64d179737b3a3", Steps: map[string]int{"channel": 8, "key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vf16_avx2_8x12},
+	{Name: "attend_kq4_0_vq8_0_avx2_16x2p1_channeltile4_columntile4_depth8", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); column: tile(4) lanes(8); depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "bcee961c253b6262", Steps: map[string]int{"channel": 32, "column": 32, "key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_avx2_16x2p1_channeltile4_columntile4_depth8},
+	{Name: "attend_kq4_0_vq8_0_avx2_16x4p2_channeltile2_columntile4", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); column: tile(4) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "204d7a06d5f73b02", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_avx2_16x4p2_channeltile2_columntile4},
+	{Name: "attend_kq4_0_vq8_0_avx2_8x12", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx2", Schedule: "channel: lanes(8); column: lanes(8); key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "dda31f761fba679f", Steps: map[string]int{"channel": 8, "column": 8, "key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_avx2_8x12},
+	{Name: "attend_q4_0_avx2_32x1p2_channeltile4", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048; prefetch values +2048", Hash: "f601b36234d2ed84", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x1p2_channeltile4},
+	{Name: "attend_q4_0_avx2_16x3p2_channeltile2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "10aa1a839b1d18e5", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x3p2_channeltile2},
+	{Name: "attend_q4_0_avx2_32x2p2_channeltile4", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "319088361f33a01b", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x2p2_channeltile4},
+	{Name: "attend_q4_0_avx2_16x4p2_channeltile2_offset8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "2227001da4a70f95", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x4p2_channeltile2_offset8},
+	{Name: "attend_q4_0_avx2_8x12", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "2509cd57f7ac4beb", Steps: map[string]int{"channel": 8, "key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx2_8x12},
+	{Name: "quantize_f32_avx2_valuetile4", Kernel: "Quantize", Format: "f32", ISA: "avx2", Schedule: "value: tile(4) lanes(8)", Hash: "5ddfea103aab7c93", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_f32_avx2_valuetile4},
 	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "e5e583e2e5399b80", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx2_32x1p1},
+	{Name: "matmul_f32_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "a8e59c58fce2d590", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_f32_avx2_64x1_rowstreams4},
 	{Name: "matmul_f32_avx2_16x4p2_column8", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "79693e19e42cc791", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_avx2_16x4p2_column8},
+	{Name: "matmul_f32_avx2_16x4p1_column8", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +1024", Hash: "5d46f1fbe047f8ad", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_f32_avx2_16x4p1_column8},
 	{Name: "matmul_f32_avx2_16x6", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "759aae08486a2541", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f32_avx2_16x6},
+	{Name: "matmul_f32_avx2_16x6p2_column2_block512", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "column: unroll(2); row: tile(2) lanes(8); token: tile(6); prefetch w +2048; block(512)", Hash: "9eb17ebe57406f0d", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_f32_avx2_16x6p2_column2_block512},
 	{Name: "matmul_f32_avx2_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "6eeddec2fa62eede", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x2p1},
 	{Name: "matmul_f32_avx2_32x3p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "a1f2a98cb4c22c30", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x3p1},
 	{Name: "matmul_f32_avx2_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a21eda530135d1e6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx2_16x4p2},
 	{Name: "matmul_f16_avx2_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "4d3ea1408c547e96", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx2_32x1p1},
+	{Name: "matmul_f16_avx2_64x1_column4_rowstreams4", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(4); row: streams(4) tile(2) lanes(8)", Hash: "d01dcda52ef6a61c", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_f16_avx2_64x1_column4_rowstreams4},
 	{Name: "matmul_f16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a876872b5fe038f4", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f16_avx2_16x4p2_column8},
+	{Name: "matmul_f16_avx2_16x6p4_column2", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(2); row: tile(2) lanes(8); token: tile(6); prefetch w +4096", Hash: "572f472a77b2ae9e", Steps: map[string]int{"row": 16, "token": 6}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_f16_avx2_16x6p4_column2},
 	{Name: "matmul_f16_avx2_16x6", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "d11034fa134044df", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f16_avx2_16x6},
+	{Name: "matmul_f16_avx2_16x6p4_column4_block512", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(4); row: tile(2) lanes(8); token: tile(6); prefetch w +4096; block(512)", Hash: "60e3f2b09b441c23", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_f16_avx2_16x6p4_column4_block512},
 	{Name: "matmul_f16_avx2_32x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "598a9c58b7dad3d8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x2p1},
 	{Name: "matmul_f16_avx2_32x3p1_column8", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(8); row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "8053527159cb1366", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x3p1_column8},
 	{Name: "matmul_bf16_avx2_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "2a8a95e7ab7b9d60", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx2_32x1p1},
+	{Name: "matmul_bf16_avx2_64x1_column4_rowstreams4", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(4); row: streams(4) tile(2) lanes(8)", Hash: "e2f9a4b36760f97a", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_bf16_avx2_64x1_column4_rowstreams4},
 	{Name: "matmul_bf16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "ef5000637108586f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_bf16_avx2_16x4p2_column8},
+	{Name: "matmul_bf16_avx2_16x6p4_column4", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(4); row: tile(2) lanes(8); token: tile(6); prefetch w +4096", Hash: "75f9195f34426356", Steps: map[string]int{"row": 16, "token": 6}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_bf16_avx2_16x6p4_column4},
 	{Name: "matmul_bf16_avx2_16x6", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "26746da4c6df197e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_avx2_16x6},
+	{Name: "matmul_bf16_avx2_16x6p2_column2_block512", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(2); row: tile(2) lanes(8); token: tile(6); prefetch w +2048; block(512)", Hash: "edc614bf48251739", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_bf16_avx2_16x6p2_column2_block512},
 	{Name: "matmul_bf16_avx2_32x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "9825b870319154f2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x2p1},
 	{Name: "matmul_bf16_avx2_32x3p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(8); row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "93de1b3e88094f09", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x3p1_column8},
 	{Name: "quantize_b32g32z128_avx2", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "24f3f3e0b7074b7f", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b32g32z128_avx2},
-	{Name: "matmul_q8_0_avx2_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(8) lanes(8)", Hash: "18ed778a2213208b", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_64x1},
-	{Name: "matmul_q8_0_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "4ee4b16ed6ed2854", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q8_0_avx2_64x1_rowstreams4},
-	{Name: "matmul_q8_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "f5e8e2f11f385aa6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx2_16x4p2},
-	{Name: "matmul_q8_0_avx2_16x5p4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "1505ffe45ced73df", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q8_0_avx2_16x5p4},
-	{Name: "matmul_q8_0_avx2_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "3fbe4b1dbbddbf16", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avx2_16x5},
-	{Name: "matmul_q8_0_avx2_16x6p1_block512", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); prefetch w +1024; block(512)", Hash: "84064dc704d4f288", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_q8_0_avx2_16x6p1_block512},
-	{Name: "matmul_q8_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "b0b79fb8436d4cc6", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_32x2p1},
-	{Name: "matmul_q8_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "0ca697778b4ca706", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x3p2},
+	{Name: "matmul_q8_0_avx2_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(8) lanes(8)", Hash: "0014f0acf733be5b", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_64x1},
+	{Name: "matmul_q8_0_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "8d62b3dff276fb0e", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q8_0_avx2_64x1_rowstreams4},
+	{Name: "matmul_q8_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "d0c683e6934a73cb", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx2_16x4p2},
+	{Name: "matmul_q8_0_avx2_16x5p4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "50d979cac84004c4", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q8_0_avx2_16x5p4},
+	{Name: "matmul_q8_0_avx2_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "75d22099b314949d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avx2_16x5},
+	{Name: "matmul_q8_0_avx2_16x6p1_block512", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); prefetch w +1024; block(512)", Hash: "6a7172496287e5c0", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_q8_0_avx2_16x6p1_block512},
+	{Name: "matmul_q8_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "57de9303470bd985", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_32x2p1},
+	{Name: "matmul_q8_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "1460bbbfcd126b23", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x3p2},
 	{Name: "quantize_b32g32z8_avx2", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "7dbec8329a213c31", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b32g32z8_avx2},
 	{Name: "matmul_q4_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "9fef7c069fc1cf49", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_0_avx2_32x1p1},
 	{Name: "matmul_q4_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "94b0cc83df29ed77", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q4_0_avx2_16x4p2},
@@ -110,17 +125,17 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "7fa6964a83cfbd7c", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx2_16x5},
 	{Name: "unpack_q4_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "bdaec05775f30b8a", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_avx2_prefetch2048},
 	{Name: "quantize_b32g32z16_avx2", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ddb724a1100bcbd9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z16_avx2},
-	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "864f9a7a4dc84641", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
-	{Name: "matmul_q5_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "c50ceb80debd4164", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_avx2_16x4p2},
-	{Name: "matmulunpacked_q5_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "70747d03140cec86", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx2_16x5},
-	{Name: "matmul_q5_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "d06dff698c5176b7", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x2p2},
-	{Name: "matmul_q5_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "9bd3022ec7aea380", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x3p2},
+	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "139780189b13e1a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
+	{Name: "matmul_q5_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "74e318f1e40a4cd2", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "4376ea1c0bbc5847", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx2_16x5},
+	{Name: "matmul_q5_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "a87e12a7148de141", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x2p2},
+	{Name: "matmul_q5_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "7e22b7b966383bfb", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x3p2},
 	{Name: "unpack_q5_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "d42e8c76a10a2caa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx2_prefetch2048},
-	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "935b2f85280c8f73", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
-	{Name: "matmul_q5_1_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +2048", Hash: "6598b959eb314de1", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q5_1_avx2_32x1p2},
-	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "30966c75272cb6c6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
-	{Name: "matmul_q5_1_avx2_16x4p4", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +4096", Hash: "e6c1992992a57d7d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q5_1_avx2_16x4p4},
-	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "fb27130a17341d1d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
+	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "456ab3e4ecf97911", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
+	{Name: "matmul_q5_1_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +2048", Hash: "6f9286dae79da3c3", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q5_1_avx2_32x1p2},
+	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "68ec56032c551f82", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmul_q5_1_avx2_16x4p4", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +4096", Hash: "0eb829cceb6066d4", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q5_1_avx2_16x4p4},
+	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "6025d59dd1188a37", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
 	{Name: "unpack_q5_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "67c9fe2f9e485466", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q5_1_avx2_prefetch2048},
 	{Name: "quantize_b256g16z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "1ef190802d40df92", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx2_chunk8_group8},
 	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "4b75829a46048951", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
@@ -137,72 +152,76 @@ var native = []abi.Variant{
 	{Name: "quantize_b256g32z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "ae7d664e5f4038d3", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx2_chunk8_group8},
 	{Name: "quantize_b256g32z0s_avx2_chunk8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "753d4625fa4877e0", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g32z0s_avx2_chunk8},
 	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "5a438452a40b4fa9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
-	{Name: "matmul_q4_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "2f72ace42c0ee112", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_k_avx2_64x1_rowstreams4},
+	{Name: "matmul_q4_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "473bb1ef5cf63f96", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_k_avx2_64x1_rowstreams4},
 	{Name: "matmul_q4_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "96146d892abd9093", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avx2_16x4p2},
 	{Name: "matmul_q4_k_avx2_16x5p4_group2_min8", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "group: unroll(2); min: unroll(8); row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "0415d88660ef5f06", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q4_k_avx2_16x5p4_group2_min8},
 	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "49e9b1942f303cf5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
-	{Name: "matmulunpacked_q4_k_avx2_16x6_min8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "min: unroll(8); row: tile(2) lanes(8); token: tile(6); staged", Hash: "2318cf5cf3d995fa", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q4_k_avx2_16x6_min8},
+	{Name: "matmulunpacked_q4_k_avx2_16x6p1_min8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "min: unroll(8); row: tile(2) lanes(8); token: tile(6); prefetch w +1024; staged", Hash: "e4e16b2b44246e45", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q4_k_avx2_16x6p1_min8},
 	{Name: "matmul_q4_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "c51b70a449efb5e4", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_32x2p1},
 	{Name: "matmul_q4_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "08b395796aa2ef30", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x3p2},
 	{Name: "unpack_q4_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "47bfaad7cbdf8188", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q4_k_avx2_prefetch2048},
-	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "97995846f74c4991", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
-	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "0fbba8e9d108ae23", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
-	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "81f06488535e6412", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
-	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "c117949a472d092a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
-	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "c59dd1d0418ebfb4", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
+	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "0186f9d25360cbfb", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
+	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "41c380b0c4991323", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "32b2999a76593312", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
+	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "0d88293b31fea421", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
+	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "8e3e722ecd983286", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
 	{Name: "unpack_q5_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "727a804b359a9852", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx2_prefetch2048},
 	{Name: "quantize_b256g16z32_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "7c5eb6453e43e797", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g16z32_avx2_chunk8_group8},
-	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "064169628b9ce774", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
-	{Name: "matmul_q6_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "d13382e8df662265", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q6_k_avx2_64x1_rowstreams4},
-	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "c03e6867f379ca7c", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
-	{Name: "matmul_q6_k_avx2_16x4p2_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "172df357d551fe8b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q6_k_avx2_16x4p2_group2},
-	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "da35bfe738ea466c", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
-	{Name: "matmulunpacked_q6_k_avx2_16x6_block32", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); staged; block(32)", Hash: "f3ccea1595930328", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 32768, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q6_k_avx2_16x6_block32},
-	{Name: "matmul_q6_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "bf02f42f2a515af8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_32x2p1},
-	{Name: "matmul_q6_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "f66cfce6b6b6c7fb", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x3p2},
+	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c33e8b9985e213d7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
+	{Name: "matmul_q6_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "beaa562cbca8f72d", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q6_k_avx2_64x1_rowstreams4},
+	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "72d22398ed478bda", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
+	{Name: "matmul_q6_k_avx2_16x4p2_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6c075c7b341dcd62", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q6_k_avx2_16x4p2_group2},
+	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "53c8e5b1b7d26927", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
+	{Name: "matmulunpacked_q6_k_avx2_16x6_block32", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); staged; block(32)", Hash: "4bf6ece7f1b391a1", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 32768, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q6_k_avx2_16x6_block32},
+	{Name: "matmul_q6_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "63affe93717b3c1b", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_32x2p1},
+	{Name: "matmul_q6_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "06f99240d16aafe7", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x3p2},
 	{Name: "unpack_q6_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "2dea1205eb0eaf7c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q6_k_avx2_prefetch2048},
-	{Name: "matmul_iq4_nl_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "712adad35fc6a381", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_16x1p2},
-	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a9407a5662b1f92b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
-	{Name: "matmul_iq4_nl_avx2_16x5", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "bdadcbdf549bf10e", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx2_16x5},
+	{Name: "matmul_iq4_nl_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "4f13c2ab12173013", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_16x1p2},
+	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "5580481cfb308351", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
+	{Name: "matmul_iq4_nl_avx2_16x5", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "64075e6718502e81", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx2_16x5},
 	{Name: "unpack_iq4_nl_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "46a2f9f78b588461", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx2_prefetch2048},
 	{Name: "quantize_b256g32z128_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "a9c28f35b48a4b44", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx2_chunk8_group8},
-	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "17b45a13af8e132e", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_16x1p2},
-	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "3b5e08288d253b53", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
-	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "fda4633565e97712", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx2_16x5},
-	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "73559ea2141ebee4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
-	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "a9ec09d1f8cf8db6", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
+	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "ace8e5ffc67ba045", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_16x1p2},
+	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "c0511b294534dae5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
+	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "1a028b803eb39b23", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx2_16x5},
+	{Name: "matmulunpacked_iq4_xs_avx2_16x6p1_block512", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); prefetch w +1024; staged; block(512)", Hash: "7fee93147ec16c25", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_iq4_xs_avx2_16x6p1_block512},
+	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "674a1268cf1204b3", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
+	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "99614d4bf37d1f18", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
 	{Name: "unpack_iq4_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "98bdb94706eb91a3", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx2_prefetch2048},
-	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "0d14f29973344104", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
-	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a65f8f916725ee14", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
-	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "53ed4bde7229b793", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
-	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "f111275256f24b42", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
-	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "0eb8bc20ef7291fe", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
+	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "29d16de5565dc1a6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
+	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "45eae822ed1ddea8", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
+	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "2d6145e4faad3217", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
+	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "8e5d51bfe09d68db", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
+	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "ce075ec7edee53fe", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
 	{Name: "unpack_mxfp4_avx2_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "35d5adb901be5cf5", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx2_prefetch2048},
 	{Name: "quantize_b256g32z16_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "baf3f4e65a719a8d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx2_chunk8_group8},
-	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "80f89c0c20241e4e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
-	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "179affb65ea6023a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
-	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "bfd4e8e369436c25", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
+	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3f58d9911df3b092", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
+	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "da8f73bd8147bf39", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "302cb2bf60252593", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
 	{Name: "unpack_iq3_s_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "935d06075ecf6e35", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx2_prefetch2048},
 	{Name: "quantize_b256g32z64_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "9904fb0dbb7c5eaa", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx2_chunk8_group8},
-	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "f69b048776c318a9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
-	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "cb7cdd139dd00cb3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "a643a51076e33cbf", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
+	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "03a2d41f497dcae3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
+	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8d9369c9b18fa6e7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "d04875b32b26c9e2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
 	{Name: "unpack_iq3_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "e41eab9cb7a450c8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx2_prefetch2048},
 	{Name: "quantize_b256g16z64_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "346be3af02e3b298", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx2_chunk8_group8},
-	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "4e8159b63c4bcd27", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
-	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "739e0b48a97b076a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "a06b9bb8c3f140a9", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
+	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "69e16a27eb7a5105", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
+	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b230aa4da09fa93e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "259ddc1f34ea908f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
 	{Name: "unpack_iq2_s_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "080f27e0b768f0bf", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx2_prefetch2048},
-	{Name: "matmul_iq2_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "29485e41bc1ace65", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx2_32x1p1},
-	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "55fb25ec63f395ea", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "b1cabbddbfbb5963", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
+	{Name: "matmul_iq2_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c4ae66c9d1a9ef04", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx2_32x1p1},
+	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e22e3bb2de7a45ee", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "56bb9f99b0a798c2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
 	{Name: "unpack_iq2_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "c565390a3a4eb441", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx2_prefetch2048},
-	{Name: "matmul_iq2_xxs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "48a6b1956b6e4916", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_16x1p2},
-	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "ab7d37a80adbdfdf", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
-	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "917263641e18dc7f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
+	{Name: "matmul_iq2_xxs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "870295dd89d1e2b5", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_16x1p2},
+	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b14a25afef30ff19", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "8bfb8e5d74127a4d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
 	{Name: "unpack_iq2_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "05a3bf6be618e040", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx2_prefetch2048},
-	{Name: "attend_q8_0_avxvnni_16x4", Kernel: "Attend", Format: "q8_0", ISA: "avxvnni", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4)", Hash: "6dc2b13e0b181665", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 4, Run: attend_q8_0_avxvnni_16x4},
-	{Name: "attendvalues_q8_0_avxvnni_16x4", Kernel: "AttendValues", Format: "q8_0", ISA: "avxvnni", Schedule: "channel: tile(2) lanes(8); lane: lanes(8); query: tile(4)", Hash: "7c68fa1b3a271ebe", Steps: map[string]int{"channel": 16, "lane": 8, "query": 4}, Races: 4, Default: 4, Run: attendvalues_q8_0_avxvnni_16x4},
+	{Name: "attend_kf16_vq8_0_avxvnni_16x6", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avxvnni", Schedule: "channel: lanes(8); column: lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "97be15338f83e920", Steps: map[string]int{"channel": 8, "column": 8, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_avxvnni_16x6},
+	{Name: "attend_kq8_0_vf16_avxvnni_16x6_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avxvnni", Schedule: "channel: tile(2) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "bf3fb4ed37c618b5", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_avxvnni_16x6_channeltile2},
+	{Name: "attend_q8_0_avxvnni_16x4_channeltile2_columntile4", Kernel: "Attend", Format: "q8_0", ISA: "avxvnni", Schedule: "channel: tile(2) lanes(8); column: tile(4) lanes(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4)", Hash: "89a83584a76a5a2f", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 4, Run: attend_q8_0_avxvnni_16x4_channeltile2_columntile4},
+	{Name: "attend_kq8_0_vq4_0_avxvnni_16x6_offset8", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avxvnni", Schedule: "channel: lanes(8); key: tile(2) lanes(8); lane: lanes(8); offset: unroll(8); query: tile(6)", Hash: "518fd8a0ccbdec76", Steps: map[string]int{"channel": 8, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_avxvnni_16x6_offset8},
+	{Name: "attend_kq4_0_vq8_0_avxvnni_8x12", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avxvnni", Schedule: "channel: lanes(8); column: lanes(8); key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "23f1d1dbe3b7b65c", Steps: map[string]int{"channel": 8, "column": 8, "key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_avxvnni_8x12},
 	{Name: "matmul_q8_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(8) lanes(8)", Hash: "0ca77e355f92ba27", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_64x1},
 	{Name: "matmul_q8_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "fb7f0589c8082285", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avxvnni_16x4p2},
 	{Name: "matmul_q8_0_avxvnni_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "2190b14af8fc9633", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avxvnni_16x6},
@@ -289,7 +308,7 @@ var native = []abi.Variant{
 	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gate_avx512},
 	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gaterows_avx512},
 	{Name: "layernorm_avx512_columntile2", Kernel: "LayerNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "ac9023ba8b03d25b", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: layernorm_avx512_columntile2},
-	{Name: "merge_avx512_channeltile2", Kernel: "Merge", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "f8441832e265e063", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx512_channeltile2},
+	{Name: "merge_avx512_channeltile2", Kernel: "Merge", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "98dfc9e9f25ff753", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx512_channeltile2},
 	{Name: "mul_avx512_columntile2", Kernel: "Mul", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "df2f957211751c46", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_avx512_columntile2},
 	{Name: "rmsnorm_avx512_columntile2", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "694b4056f9e38cdc", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512_columntile2},
 	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "3a87462020d187ec", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropeadjacent_avx512},
@@ -302,40 +321,43 @@ var native = []abi.Variant{
 	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "380a24977e04d004", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: softcap_avx512},
 	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "9817c1fb773dac3f", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storekeys_avx512},
 	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "63c90d68842d4819", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storevalues_avx512},
-	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "af154b2a0cbeb83a", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_avx512_32x1p2},
-	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "3b488f7bac6b82ba", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_avx512_32x2p2},
-	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "89aaa687a39a0889", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_avx512_32x3p2},
-	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "33a0b2cf4a331bd6", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_avx512_32x4p2},
-	{Name: "attend_avx512_32x12p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048", Hash: "4a79274b6f7e272d", Steps: map[string]int{"key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12p2},
-	{Name: "attendvalues_avx512_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "5f9f5ed09bf138ec", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx512_32x1p2},
-	{Name: "attendvalues_avx512_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "f48eb5d33e0b66bb", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx512_32x2p2},
-	{Name: "attendvalues_avx512_32x3p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "5e6acc3304f7cab5", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx512_32x3p2},
-	{Name: "attendvalues_avx512_32x4p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "5120126f58f3644e", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_avx512_32x4p2},
-	{Name: "attendvalues_avx512_32x12p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(12); prefetch values +2048", Hash: "5caf83ba2da697ec", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_avx512_32x12p2},
+	{Name: "attend_avx512_32x1p2_channeltile2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048; prefetch values +2048", Hash: "ef7f630e4322a3f8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_avx512_32x1p2_channeltile2},
+	{Name: "attend_avx512_32x3p2_channeltile2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "4791328d4e0e4873", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_avx512_32x3p2_channeltile2},
+	{Name: "attend_avx512_32x2p2_channeltile2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "59eaebe4c20fe336", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_avx512_32x2p2_channeltile2},
+	{Name: "attend_avx512_32x4p2_channeltile2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "ff25ca158d6c554a", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_avx512_32x4p2_channeltile2},
+	{Name: "attend_avx512_32x12p2_channeltile2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "cf54ebeba8f9e6e2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12p2_channeltile2},
+	{Name: "attend_kf16_vq8_0_avx512_32x2p1_channeltile2_columntile2", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "e2e41fe9ed0345c3", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_avx512_32x2p1_channeltile2_columntile2},
+	{Name: "attend_kf16_vq8_0_avx512_32x4p1_channeltile2_columntile2", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "5e41ce626eb22526", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_avx512_32x4p1_channeltile2_columntile2},
+	{Name: "attend_kf16_vq8_0_avx512_32x12", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx512", Schedule: "channel: lanes(16); column: lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)", Hash: "bf9d09c6f5492b2b", Steps: map[string]int{"channel": 16, "column": 16, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_avx512_32x12},
+	{Name: "attend_kf16_vq4_0_avx512_32x2p2_channeltile2", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "bdd3ec8c6a33c5ab", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_avx512_32x2p2_channeltile2},
+	{Name: "attend_kf16_vq4_0_avx512_32x4p2_channeltile2", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "976d455a2f659e86", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_avx512_32x4p2_channeltile2},
+	{Name: "attend_kf16_vq4_0_avx512_32x12p2", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "avx512", Schedule: "channel: lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "05cdc06e7b218cd3", Steps: map[string]int{"channel": 16, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kf16_vq4_0_avx512_32x12p2},
 	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "ff805c36b550aee7", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q8_0_avx512},
 	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "05277404a093c9f4", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q8_0_avx512},
-	{Name: "attend_q8_0_avx512_16x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "e238f8b488cc583a", Steps: map[string]int{"key": 16, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x1p2},
-	{Name: "attend_q8_0_avx512_16x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "ce9aaac80eccec97", Steps: map[string]int{"key": 16, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x2p2},
-	{Name: "attend_q8_0_avx512_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "540d689c758805de", Steps: map[string]int{"key": 16, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x3p2},
-	{Name: "attend_q8_0_avx512_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "58caaa3b51a637c0", Steps: map[string]int{"key": 16, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x4p2},
-	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "2ff395a2dc167926", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
-	{Name: "attendvalues_q8_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); prefetch values +2048", Hash: "b96fd21912448031", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x1p2},
-	{Name: "attendvalues_q8_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(2); prefetch values +2048", Hash: "684642a7b723cd60", Steps: map[string]int{"channel": 16, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x2p2},
-	{Name: "attendvalues_q8_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(3); prefetch values +2048", Hash: "690cd64b963aebde", Steps: map[string]int{"channel": 16, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x3p2},
-	{Name: "attendvalues_q8_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(4); prefetch values +2048", Hash: "740934f38c3a8ed6", Steps: map[string]int{"channel": 16, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x4p2},
-	{Name: "attendvalues_q8_0_avx512_16x12", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(12)", Hash: "341343304b10c80d", Steps: map[string]int{"channel": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_16x12},
+	{Name: "attend_kq8_0_vf16_avx512_32x2p1_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "f122f1c4c6a9b475", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_avx512_32x2p1_channeltile2},
+	{Name: "attend_kq8_0_vf16_avx512_32x4p1_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "5cd2322eb4256e83", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_avx512_32x4p1_channeltile2},
+	{Name: "attend_kq8_0_vf16_avx512_32x12_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)", Hash: "22824cb24e234fae", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_avx512_32x12_channeltile2},
+	{Name: "attend_q8_0_avx512_32x1p1_channeltile2_columntile2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +1024; prefetch values +1024", Hash: "fcbaf0326406d37e", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x1p1_channeltile2_columntile2},
+	{Name: "attend_q8_0_avx512_32x3p1_channeltile2_columntile2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +1024; prefetch values +1024", Hash: "9505068c04d0a387", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p1_channeltile2_columntile2},
+	{Name: "attend_q8_0_avx512_32x2p1_channeltile2_columntile2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "9abb24081192f066", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x2p1_channeltile2_columntile2},
+	{Name: "attend_q8_0_avx512_32x4p1_channeltile2_columntile2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "2e93d8c9f551b8c5", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x4p1_channeltile2_columntile2},
+	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "c35c46f5a78b9e69", Steps: map[string]int{"channel": 16, "column": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
+	{Name: "attend_kq8_0_vq4_0_avx512_32x2p1_channeltile2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "b2936f6afa0abae8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_avx512_32x2p1_channeltile2},
+	{Name: "attend_kq8_0_vq4_0_avx512_32x4p1_channeltile2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "899dc81ddd6ff9ad", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_avx512_32x4p1_channeltile2},
+	{Name: "attend_kq8_0_vq4_0_avx512_16x12p2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx512", Schedule: "channel: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "c6da9ec8c0c0a7c4", Steps: map[string]int{"channel": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_avx512_16x12p2},
 	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "53fbc5c03037d980", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q4_0_avx512},
 	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "4765e93aedcf0868", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q4_0_avx512},
-	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "861efb31096ea7bd", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x1p2},
-	{Name: "attend_q4_0_avx512_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "dd31c095e23f00d4", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x2p2},
-	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "599187158721c19f", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x3p2},
-	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "7850102edebf963d", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x4p2},
-	{Name: "attend_q4_0_avx512_16x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "9a0c6ffbb609b138", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_16x12},
-	{Name: "attendvalues_q4_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); prefetch values +2048", Hash: "9d68e5308f3c3c8f", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x1p2},
-	{Name: "attendvalues_q4_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(2); prefetch values +2048", Hash: "dbe54e6884a49c3a", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x2p2},
-	{Name: "attendvalues_q4_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(3); prefetch values +2048", Hash: "275a7802b35ae5cc", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x3p2},
-	{Name: "attendvalues_q4_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(4); prefetch values +2048", Hash: "a353993bc4c1b57e", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x4p2},
-	{Name: "attendvalues_q4_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "4aa7d52dfd225e0d", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx512_16x12p2},
+	{Name: "attend_kq4_0_vf16_avx512_32x2p2_channeltile2", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "dfbc2797231d9cab", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_avx512_32x2p2_channeltile2},
+	{Name: "attend_kq4_0_vf16_avx512_32x4p2_channeltile2", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "5fabdb4d0f6daa30", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_avx512_32x4p2_channeltile2},
+	{Name: "attend_kq4_0_vf16_avx512_16x12p2_channeltile2", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "b243a4b8308d8eca", Steps: map[string]int{"channel": 32, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vf16_avx512_16x12p2_channeltile2},
+	{Name: "attend_kq4_0_vq8_0_avx512_32x2p1_channeltile2_columntile2", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "d5e9338ca14af06a", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_avx512_32x2p1_channeltile2_columntile2},
+	{Name: "attend_kq4_0_vq8_0_avx512_32x4p1_channeltile2_columntile2", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); column: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +1024; prefetch values +1024", Hash: "9db431d58c5110a7", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_avx512_32x4p1_channeltile2_columntile2},
+	{Name: "attend_kq4_0_vq8_0_avx512_16x12", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx512", Schedule: "channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "9eb2d3703e636765", Steps: map[string]int{"channel": 16, "column": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_avx512_16x12},
+	{Name: "attend_q4_0_avx512_32x1p2_channeltile2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048; prefetch values +2048", Hash: "aa23186361f14ff6", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x1p2_channeltile2},
+	{Name: "attend_q4_0_avx512_32x3p2_channeltile2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "eab74cc3cac61e96", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x3p2_channeltile2},
+	{Name: "attend_q4_0_avx512_32x2p2_channeltile2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "702ca06eb32da8da", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x2p2_channeltile2},
+	{Name: "attend_q4_0_avx512_32x4p2_channeltile2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "bb35099c271f71c1", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x4p2_channeltile2},
+	{Name: "attend_q4_0_avx512_16x12p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "bc187c3214807459", Steps: map[string]int{"channel": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_16x12p2},
 	{Name: "quantize_f32_avx512_valuetile2", Kernel: "Quantize", Format: "f32", ISA: "avx512", Schedule: "value: tile(2) lanes(16)", Hash: "e44eb4f7787692b3", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx512_valuetile2},
 	{Name: "matmul_f32_avx512_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "409b7bb874aa3390", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p1},
 	{Name: "matmul_f32_avx512_32x8p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "82efd76d878bac45", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_f32_avx512_32x8p1},
@@ -353,11 +375,11 @@ var native = []abi.Variant{
 	{Name: "matmul_bf16_avx512_32x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "f8638821feaeb8f2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx512_32x2p1},
 	{Name: "matmul_bf16_avx512_32x4p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "0c401d74cbff6dd8", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_bf16_avx512_32x4p1},
 	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "45b1ae257800f594", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx512},
-	{Name: "matmul_q8_0_avx512_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16)", Hash: "b01fbe50762c85de", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_64x1},
-	{Name: "matmul_q8_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "ce8d1463c6f7d99c", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_16x8p2},
-	{Name: "matmul_q8_0_avx512_16x12", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "707f25c3f471c269", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q8_0_avx512_16x12},
-	{Name: "matmul_q8_0_avx512_64x2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(2)", Hash: "7dd8e8ca717904dc", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x2},
-	{Name: "matmul_q8_0_avx512_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "bc8911cf4c882f52", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x4},
+	{Name: "matmul_q8_0_avx512_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16)", Hash: "88089f7c143cf221", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_64x1},
+	{Name: "matmul_q8_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6c832b1ce2a71684", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_16x8p2},
+	{Name: "matmul_q8_0_avx512_16x12", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "b2ff9fac9ad03cae", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q8_0_avx512_16x12},
+	{Name: "matmul_q8_0_avx512_64x2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(2)", Hash: "2c1a6351c94dfc7b", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x2},
+	{Name: "matmul_q8_0_avx512_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "850ce61360aff795", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x4},
 	{Name: "quantize_b32g32z8_avx512", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "adf66c9384fca6bf", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z8_avx512},
 	{Name: "matmul_q4_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "b7e434a71053ac47", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512_32x1p1},
 	{Name: "matmul_q4_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "301d77c2326ae4b0", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512_16x8p2},
@@ -371,15 +393,15 @@ var native = []abi.Variant{
 	{Name: "matmul_q4_1_avx512_16x12", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "51644acd200f0dae", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_1_avx512_16x12},
 	{Name: "unpack_q4_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "e5b568a4102220ad", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_avx512_prefetch2048},
 	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "294a004fb3e0ce14", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z16_avx512},
-	{Name: "matmul_q5_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "903e1f0a80fffbac", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p1},
-	{Name: "matmul_q5_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "f4f43d2bcf8eb20e", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512_16x8p2},
-	{Name: "matmulunpacked_q5_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "6a9b28598e404b2d", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512_32x6},
-	{Name: "matmul_q5_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "29755d81c2e9429c", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x2p1},
-	{Name: "matmul_q5_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "02f5b9fe29ee7522", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x4p1},
+	{Name: "matmul_q5_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "b45344675b27ff51", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p1},
+	{Name: "matmul_q5_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "8778f9915d137353", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512_16x8p2},
+	{Name: "matmulunpacked_q5_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "efa80d6d0c4e2b5e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512_32x6},
+	{Name: "matmul_q5_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "47bcdeaa8dbb5468", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x2p1},
+	{Name: "matmul_q5_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "b0a1de34968bc96e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x4p1},
 	{Name: "unpack_q5_0_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "95478d3deaab8ae0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx512_prefetch2048},
-	{Name: "matmul_q5_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f53a8b69f7c7bbde", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p1},
-	{Name: "matmul_q5_1_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "453ade1cd7ebee5d", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_16x8p2},
-	{Name: "matmulunpacked_q5_1_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "220ec7bbf29ea9d1", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_16x12},
+	{Name: "matmul_q5_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e5dc39231859de57", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p1},
+	{Name: "matmul_q5_1_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "4176a5b812552b3f", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_16x8p2},
+	{Name: "matmulunpacked_q5_1_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "61e2e68129cf7152", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_16x12},
 	{Name: "unpack_q5_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "99d90f56402f657b", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx512_prefetch2048},
 	{Name: "quantize_b256g16z0s_avx512_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "f99eccc447ad7064", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512_group8},
 	{Name: "matmul_q2_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "9a323e20f6b1ffd8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p1},
@@ -400,61 +422,64 @@ var native = []abi.Variant{
 	{Name: "matmul_q4_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "17c35f05dafe814a", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x2p1},
 	{Name: "matmul_q4_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "8e3509bbe988ddbf", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x4p1},
 	{Name: "unpack_q4_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1f2facb9dd3aa201", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_avx512_prefetch2048},
-	{Name: "matmul_q5_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "8a5c475e46d729b1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p1},
-	{Name: "matmul_q5_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "bf9d0b186bba97aa", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512_16x8p2},
-	{Name: "matmulunpacked_q5_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "a0b73b587e4fe0e8", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_16x12},
-	{Name: "matmul_q5_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "400d27c6aa6e77c6", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x2p1},
-	{Name: "matmul_q5_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "2798684877d0b8ca", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x4p1},
+	{Name: "matmul_q5_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "8c8fe67719277ef0", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p1},
+	{Name: "matmul_q5_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "a09788758e84ec99", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q5_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "3d2f533368679d6c", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_16x12},
+	{Name: "matmul_q5_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "4037a2c69f01e18b", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x2p1},
+	{Name: "matmul_q5_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "1165f66164021e84", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x4p1},
 	{Name: "unpack_q5_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "23cd3ee328249445", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx512_prefetch2048},
 	{Name: "quantize_b256g16z32_avx512_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "01f44231cc95d821", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx512_group8},
-	{Name: "matmul_q6_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "75d41b6cc56679a3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p1},
-	{Name: "matmul_q6_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "060dc4ea7685b159", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512_16x8p2},
-	{Name: "matmulunpacked_q6_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "ba90aaf326228911", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_16x12},
-	{Name: "matmul_q6_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "d4522efab4723f0f", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x2p1},
-	{Name: "matmul_q6_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "8c9af36cb06279a1", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x4p1},
+	{Name: "matmul_q6_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "b718bc77e50e795b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p1},
+	{Name: "matmul_q6_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6c9e82dfa57a4f45", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q6_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "1af34a60cebb477a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_16x12},
+	{Name: "matmul_q6_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "67471b69c8b5b1e5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x2p1},
+	{Name: "matmul_q6_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "84341a95e04b91ec", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x4p1},
 	{Name: "unpack_q6_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "903006045baaadaa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_avx512_prefetch2048},
-	{Name: "matmul_iq4_nl_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "61e751059ef30529", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p1},
-	{Name: "matmul_iq4_nl_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6ba0dd5e58beef00", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_16x8p2},
-	{Name: "matmul_iq4_nl_avx512_16x12", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "32d78a10894c4f72", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512_16x12},
+	{Name: "matmul_iq4_nl_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "c81a539689925378", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p1},
+	{Name: "matmul_iq4_nl_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6d369249bcc5eec8", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_16x8p2},
+	{Name: "matmul_iq4_nl_avx512_16x12", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "55c27b5842a81b78", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512_16x12},
 	{Name: "unpack_iq4_nl_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "c68e2ae24c69c3b4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx512_prefetch2048},
 	{Name: "quantize_b256g32z128_avx512_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "2b30f93d88529a9e", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512_group8},
-	{Name: "matmul_iq4_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "0b2d554db378f3df", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p1},
-	{Name: "matmul_iq4_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "9710b6a4b8656a5d", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_16x8p2},
-	{Name: "matmul_iq4_xs_avx512_16x12", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "176acf8deb261b6f", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512_16x12},
-	{Name: "matmul_iq4_xs_avx512_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "d8ca78a9a36726af", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x2p1},
-	{Name: "matmul_iq4_xs_avx512_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "0b4dcc89e227b349", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x4p1},
+	{Name: "matmul_iq4_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "32f256ae99dea042", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p1},
+	{Name: "matmul_iq4_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6c65d0c1ae4317c9", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_16x8p2},
+	{Name: "matmul_iq4_xs_avx512_16x12", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "baf38cb3e567b018", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512_16x12},
+	{Name: "matmul_iq4_xs_avx512_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "335c76ebfa3a1b75", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x2p1},
+	{Name: "matmul_iq4_xs_avx512_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "32fef2cac7439298", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x4p1},
 	{Name: "unpack_iq4_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "eabefb783f0af994", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx512_prefetch2048},
-	{Name: "matmul_mxfp4_avx512_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "92feb1b060842942", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p1},
-	{Name: "matmul_mxfp4_avx512_16x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "78304fcd8d0ee884", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512_16x8p2},
-	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "5f200ac231f332e4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
-	{Name: "matmul_mxfp4_avx512_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "2dc85d584eb7ef59", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x2p1},
-	{Name: "matmul_mxfp4_avx512_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "5a2e03122cb9f41a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x4p1},
+	{Name: "matmul_mxfp4_avx512_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "ee8fb76177d7551e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p1},
+	{Name: "matmul_mxfp4_avx512_16x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "70bd27e6ac313ab1", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512_16x8p2},
+	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "22b44360700346c3", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
+	{Name: "matmul_mxfp4_avx512_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "3e4952deb3f909b2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x2p1},
+	{Name: "matmul_mxfp4_avx512_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "6d19cfbe7beb9b5d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x4p1},
 	{Name: "unpack_mxfp4_avx512_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "498cd814ef159c69", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx512_prefetch2048},
 	{Name: "quantize_b256g32z16_avx512_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "5ffa993fc195f14d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512_group8},
-	{Name: "matmul_iq3_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "42d924f652cd978f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p1},
-	{Name: "matmul_iq3_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "58abbc98f2dec181", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_16x8p2},
-	{Name: "matmulunpacked_iq3_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "2eb71ff4e1af4885", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_16x12},
+	{Name: "matmul_iq3_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "43d4f8d1c6cfc703", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p1},
+	{Name: "matmul_iq3_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "78c04377068b91e3", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_16x8p2},
+	{Name: "matmulunpacked_iq3_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "821f542aba39d255", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_16x12},
 	{Name: "unpack_iq3_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "b2e6e3e044ed7f09", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx512_prefetch2048},
 	{Name: "quantize_b256g32z64_avx512_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "372a91ae702059a4", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512_group8},
-	{Name: "matmul_iq3_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e21f11f5263f44de", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p1},
-	{Name: "matmul_iq3_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "deb547aee54a243f", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_16x8p2},
-	{Name: "matmulunpacked_iq3_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "65a404deb8877b11", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_16x12},
+	{Name: "matmul_iq3_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "9d1aa0da6f92918b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p1},
+	{Name: "matmul_iq3_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "d71b7fc0e98a72c6", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq3_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "cb006004f8732e69", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_16x12},
 	{Name: "unpack_iq3_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1d8541495511c5da", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx512_prefetch2048},
 	{Name: "quantize_b256g16z64_avx512_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "81db4c3a5f5be11c", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx512_group8},
-	{Name: "matmul_iq2_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "f350b05d4958f925", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p1},
-	{Name: "matmul_iq2_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "1691920666bf3a2f", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_16x8p2},
-	{Name: "matmulunpacked_iq2_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "c506e4fdc3cc97f6", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_16x12},
+	{Name: "matmul_iq2_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "518dfada9b12eb82", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p1},
+	{Name: "matmul_iq2_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "0149bdba7651e470", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "fcdc4fa85358daa7", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_16x12},
 	{Name: "unpack_iq2_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "6a6d7d335b7dad07", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx512_prefetch2048},
-	{Name: "matmul_iq2_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "7b966feda3557642", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p1},
-	{Name: "matmul_iq2_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "0562ca0a6faf293f", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_16x8p2},
-	{Name: "matmulunpacked_iq2_xs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "0c2cf65b3049de3f", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_16x12},
+	{Name: "matmul_iq2_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "63f0b9c5e5cca523", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p1},
+	{Name: "matmul_iq2_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "fbbbe1d876aec0bb", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_xs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "9eded5b2c6a94411", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_16x12},
 	{Name: "unpack_iq2_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "151af52423559ecc", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx512_prefetch2048},
-	{Name: "matmul_iq2_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "0475ebc251f4b9e6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p1},
-	{Name: "matmul_iq2_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "0f6675dfd8c8ef20", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_16x8p2},
-	{Name: "matmulunpacked_iq2_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "1e9927dd05b0821c", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_16x12},
+	{Name: "matmul_iq2_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5f6d275a56818443", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "cfc1bb2f14b08450", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "1a337cee6de788cc", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_16x12},
 	{Name: "unpack_iq2_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "49bb9627d12e5482", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx512_prefetch2048},
-	{Name: "attend_q8_0_avx512vnni_16x12p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512vnni", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048", Hash: "d0acf5fe6bf52dc4", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512vnni_16x12p2},
-	{Name: "attendvalues_q8_0_avx512vnni_32x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512vnni", Schedule: "channel: tile(2) lanes(16); lane: lanes(16); query: tile(6)", Hash: "f05634bcd4b35b2c", Steps: map[string]int{"channel": 32, "lane": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512vnni_32x6},
+	{Name: "attend_kf16_vq8_0_avx512vnni_32x12", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "avx512vnni", Schedule: "channel: lanes(16); column: lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)", Hash: "ce498cb245040136", Steps: map[string]int{"channel": 16, "column": 16, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_avx512vnni_32x12},
+	{Name: "attend_kq8_0_vf16_avx512vnni_32x12_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "avx512vnni", Schedule: "channel: tile(2) lanes(16); key: tile(2) lanes(16); lane: lanes(16); query: tile(12)", Hash: "a5ad044f10528b28", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_avx512vnni_32x12_channeltile2},
+	{Name: "attend_q8_0_avx512vnni_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512vnni", Schedule: "channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "08e477da9b8aa871", Steps: map[string]int{"channel": 16, "column": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512vnni_16x12},
+	{Name: "attend_kq8_0_vq4_0_avx512vnni_16x12p2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "avx512vnni", Schedule: "channel: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048; prefetch values +2048", Hash: "be9f06321ea3e2d7", Steps: map[string]int{"channel": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_avx512vnni_16x12p2},
+	{Name: "attend_kq4_0_vq8_0_avx512vnni_16x12", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "avx512vnni", Schedule: "channel: lanes(16); column: lanes(16); key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "b2aad7bdd4fba5b4", Steps: map[string]int{"channel": 16, "column": 16, "key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_avx512vnni_16x12},
 	{Name: "matmul_q8_0_avx512vnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16)", Hash: "f7d5db10f21ec011", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_64x1},
 	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "d1ff222f4a062b2f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q8_0_avx512vnni_16x1},
 	{Name: "matmul_q8_0_avx512vnni_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "d2749dae74d08628", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_64x4},
@@ -613,6 +638,9 @@ func ropehalves_avx2(args *abi.Args)
 func rotate_avx2_columntile4(args *abi.Args)
 
 //go:noescape
+func rotate_avx2_columntile4_depth4(args *abi.Args)
+
+//go:noescape
 func route_avx2(args *abi.Args)
 
 //go:noescape
@@ -620,6 +648,9 @@ func scale_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func silu_avx2(args *abi.Args)
+
+//go:noescape
+func silu_avx2_columntile2(args *abi.Args)
 
 //go:noescape
 func slice_avx2_columntile4(args *abi.Args)
@@ -637,43 +668,46 @@ func storevalues_avx2_channeltile4(args *abi.Args)
 func storevalues_avx2_blockinner1_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_avx2_32x1p2(args *abi.Args)
+func attend_avx2_32x1p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_avx2_32x2p2(args *abi.Args)
+func attend_avx2_32x3p2_channeltile4_depth8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_avx2_32x2p2_depth4(args *abi.Args)
+func attend_avx2_32x2p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_avx2_16x3p2_depth8(args *abi.Args)
+func attend_avx2_32x2p2_channeltile4_offset8(args *abi.Args)
 
 //go:noescape
-func attend_avx2_16x4p2_depth8(args *abi.Args)
+func attend_avx2_16x4p2_channeltile2_depth8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_avx2_16x4p1_depth8(args *abi.Args)
+func attend_avx2_16x4p4_channeltile2_depth2_offset8(args *abi.Args)
 
 //go:noescape
-func attend_avx2_16x6(args *abi.Args)
+func attend_avx2_16x6_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_32x1p2(args *abi.Args)
+func attend_avx2_16x6_channeltile2_offset8(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_32x2p2(args *abi.Args)
+func attend_kf16_vq8_0_avx2_32x2p1_channeltile4_columntile4(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_32x2p2_offset8(args *abi.Args)
+func attend_kf16_vq8_0_avx2_16x4p2_channeltile2_columntile4_depth8(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_16x3p2(args *abi.Args)
+func attend_kf16_vq8_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_16x4p2_offset8(args *abi.Args)
+func attend_kf16_vq4_0_avx2_32x2p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx2_16x6(args *abi.Args)
+func attend_kf16_vq4_0_avx2_16x4p2_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_kf16_vq4_0_avx2_16x6_offset8(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_avx2(args *abi.Args)
@@ -682,34 +716,40 @@ func storekeys_q8_0_avx2(args *abi.Args)
 func storevalues_q8_0_avx2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_8x1p2(args *abi.Args)
+func attend_kq8_0_vf16_avx2_32x2p1_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_8x2p2(args *abi.Args)
+func attend_kq8_0_vf16_avx2_16x4p2_channeltile2_offset8(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_16x3p2(args *abi.Args)
+func attend_kq8_0_vf16_avx2_16x6_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_8x4p2(args *abi.Args)
+func attend_q8_0_avx2_32x1p1_channeltile4_columntile4(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_16x3p1_channeltile4_columntile4(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_32x2p1_channeltile4_columntile4(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_16x4p2_channeltile2_columntile4(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_8x8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x1p2(args *abi.Args)
+func attend_q8_0_avx2_32x2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x2p2(args *abi.Args)
+func attend_kq8_0_vq4_0_avx2_32x2p1_channeltile4(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x3p2(args *abi.Args)
+func attend_kq8_0_vq4_0_avx2_32x4p1_channeltile2_offset8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x4p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx2_8x6(args *abi.Args)
+func attend_kq8_0_vq4_0_avx2_8x8_offset8(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx2(args *abi.Args)
@@ -718,34 +758,37 @@ func storekeys_q4_0_avx2(args *abi.Args)
 func storevalues_q4_0_avx2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_32x1p2(args *abi.Args)
+func attend_kq4_0_vf16_avx2_16x2p2_channeltile4_depth8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x2p2_depth8(args *abi.Args)
+func attend_kq4_0_vf16_avx2_16x4p2_channeltile2_offset8(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x3p2_depth8(args *abi.Args)
+func attend_kq4_0_vf16_avx2_8x12(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x4p2(args *abi.Args)
+func attend_kq4_0_vq8_0_avx2_16x2p1_channeltile4_columntile4_depth8(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_avx2_16x4p2_channeltile2_columntile4(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_avx2_8x12(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_32x1p2_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_16x3p2_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_32x2p2_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_16x4p2_channeltile2_offset8(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_8x12(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_8x4p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_avx2_8x12p2(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx2_valuetile4(args *abi.Args)
@@ -754,10 +797,19 @@ func quantize_f32_avx2_valuetile4(args *abi.Args)
 func matmul_f32_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_f32_avx2_64x1_rowstreams4(args *abi.Args)
+
+//go:noescape
 func matmul_f32_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
+func matmul_f32_avx2_16x4p1_column8(args *abi.Args)
+
+//go:noescape
 func matmul_f32_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_f32_avx2_16x6p2_column2_block512(args *abi.Args)
 
 //go:noescape
 func matmul_f32_avx2_32x2p1(args *abi.Args)
@@ -772,10 +824,19 @@ func matmul_f32_avx2_16x4p2(args *abi.Args)
 func matmul_f16_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_f16_avx2_64x1_column4_rowstreams4(args *abi.Args)
+
+//go:noescape
 func matmul_f16_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
+func matmul_f16_avx2_16x6p4_column2(args *abi.Args)
+
+//go:noescape
 func matmul_f16_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_f16_avx2_16x6p4_column4_block512(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx2_32x2p1(args *abi.Args)
@@ -787,10 +848,19 @@ func matmul_f16_avx2_32x3p1_column8(args *abi.Args)
 func matmul_bf16_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_bf16_avx2_64x1_column4_rowstreams4(args *abi.Args)
+
+//go:noescape
 func matmul_bf16_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
+func matmul_bf16_avx2_16x6p4_column4(args *abi.Args)
+
+//go:noescape
 func matmul_bf16_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_bf16_avx2_16x6p2_column2_block512(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx2_32x2p1(args *abi.Args)
@@ -961,7 +1031,7 @@ func matmul_q4_k_avx2_16x5p4_group2_min8(args *abi.Args)
 func matmulunpacked_q4_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx2_16x6_min8(args *abi.Args)
+func matmulunpacked_q4_k_avx2_16x6p1_min8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx2_32x2p1(args *abi.Args)
@@ -1043,6 +1113,9 @@ func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx2_16x6p1_block512(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x2p2(args *abi.Args)
@@ -1141,10 +1214,19 @@ func matmulunpacked_iq2_xxs_avx2_16x5(args *abi.Args)
 func unpack_iq2_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avxvnni_16x4(args *abi.Args)
+func attend_kf16_vq8_0_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avxvnni_16x4(args *abi.Args)
+func attend_kq8_0_vf16_avxvnni_16x6_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avxvnni_16x4_channeltile2_columntile4(args *abi.Args)
+
+//go:noescape
+func attend_kq8_0_vq4_0_avxvnni_16x6_offset8(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_avxvnni_8x12(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avxvnni_64x1(args *abi.Args)
@@ -1444,34 +1526,37 @@ func storekeys_avx512(args *abi.Args)
 func storevalues_avx512(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x1p2(args *abi.Args)
+func attend_avx512_32x1p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x2p2(args *abi.Args)
+func attend_avx512_32x3p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x3p2(args *abi.Args)
+func attend_avx512_32x2p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x4p2(args *abi.Args)
+func attend_avx512_32x4p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_avx512_32x12p2(args *abi.Args)
+func attend_avx512_32x12p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x1p2(args *abi.Args)
+func attend_kf16_vq8_0_avx512_32x2p1_channeltile2_columntile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x2p2(args *abi.Args)
+func attend_kf16_vq8_0_avx512_32x4p1_channeltile2_columntile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x3p2(args *abi.Args)
+func attend_kf16_vq8_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x4p2(args *abi.Args)
+func attend_kf16_vq4_0_avx512_32x2p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_avx512_32x12p2(args *abi.Args)
+func attend_kf16_vq4_0_avx512_32x4p2_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_kf16_vq4_0_avx512_32x12p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_avx512(args *abi.Args)
@@ -1480,34 +1565,37 @@ func storekeys_q8_0_avx512(args *abi.Args)
 func storevalues_q8_0_avx512(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_16x1p2(args *abi.Args)
+func attend_kq8_0_vf16_avx512_32x2p1_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_16x2p2(args *abi.Args)
+func attend_kq8_0_vf16_avx512_32x4p1_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_16x3p2(args *abi.Args)
+func attend_kq8_0_vf16_avx512_32x12_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_16x4p2(args *abi.Args)
+func attend_q8_0_avx512_32x1p1_channeltile2_columntile2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x3p1_channeltile2_columntile2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x2p1_channeltile2_columntile2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x4p1_channeltile2_columntile2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_16x1p2(args *abi.Args)
+func attend_kq8_0_vq4_0_avx512_32x2p1_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_16x2p2(args *abi.Args)
+func attend_kq8_0_vq4_0_avx512_32x4p1_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_16x3p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx512_16x4p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q8_0_avx512_16x12(args *abi.Args)
+func attend_kq8_0_vq4_0_avx512_16x12p2(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx512(args *abi.Args)
@@ -1516,34 +1604,37 @@ func storekeys_q4_0_avx512(args *abi.Args)
 func storevalues_q4_0_avx512(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x1p2(args *abi.Args)
+func attend_kq4_0_vf16_avx512_32x2p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x2p2(args *abi.Args)
+func attend_kq4_0_vf16_avx512_32x4p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x3p2(args *abi.Args)
+func attend_kq4_0_vf16_avx512_16x12p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_32x4p2(args *abi.Args)
+func attend_kq4_0_vq8_0_avx512_32x2p1_channeltile2_columntile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx512_16x12(args *abi.Args)
+func attend_kq4_0_vq8_0_avx512_32x4p1_channeltile2_columntile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_16x1p2(args *abi.Args)
+func attend_kq4_0_vq8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_16x2p2(args *abi.Args)
+func attend_q4_0_avx512_32x1p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_16x3p2(args *abi.Args)
+func attend_q4_0_avx512_32x3p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_16x4p2(args *abi.Args)
+func attend_q4_0_avx512_32x2p2_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_16x12p2(args *abi.Args)
+func attend_q4_0_avx512_32x4p2_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_16x12p2(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx512_valuetile2(args *abi.Args)
@@ -1897,10 +1988,19 @@ func matmulunpacked_iq2_xxs_avx512_16x12(args *abi.Args)
 func unpack_iq2_xxs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512vnni_16x12p2(args *abi.Args)
+func attend_kf16_vq8_0_avx512vnni_32x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512vnni_32x6(args *abi.Args)
+func attend_kq8_0_vf16_avx512vnni_32x12_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512vnni_16x12(args *abi.Args)
+
+//go:noescape
+func attend_kq8_0_vq4_0_avx512vnni_16x12p2(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_avx512vnni_16x12(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_64x1(args *abi.Args)

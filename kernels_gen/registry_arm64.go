@@ -19,53 +19,56 @@ var native = []abi.Variant{
 	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "b896ba3393c28c1f", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gate_neon},
 	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "5ced683a1ad8069c", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gaterows_neon},
 	{Name: "layernorm_neon_columntile8", Kernel: "LayerNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "65ed67983b9584c7", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: layernorm_neon_columntile8},
-	{Name: "merge_neon_channeltile8", Kernel: "Merge", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "4639d74340f7c0ee", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_neon_channeltile8},
+	{Name: "merge_neon_channeltile8", Kernel: "Merge", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "cae4c04e37e419cf", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_neon_channeltile8},
 	{Name: "mul_neon_columntile8", Kernel: "Mul", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "e645889bfe14295d", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_neon_columntile8},
 	{Name: "rmsnorm_neon_columntile8", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "e3c7334495f74a5e", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon_columntile8},
 	{Name: "ropeadjacent_neon_channeltile8", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "6be006e01602777c", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_neon_channeltile8},
 	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "04ee1fde7099d80b", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropehalves_neon},
 	{Name: "rotate_neon_columntile8", Kernel: "Rotate", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "a2c39e09d8dc2c93", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: rotate_neon_columntile8},
-	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "2089cbc4cfa4626b", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
+	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "a4e34987ff9525fc", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
 	{Name: "scale_neon_columntile8", Kernel: "Scale", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "c5892ecd23b98696", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_neon_columntile8},
 	{Name: "silu_neon", Kernel: "SiLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "16a66b447f83e34d", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: silu_neon},
 	{Name: "slice_neon_columntile8", Kernel: "Slice", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "157dff4898672128", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_neon_columntile8},
 	{Name: "softcap_neon", Kernel: "SoftCap", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "432e9095d99200a1", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: softcap_neon},
 	{Name: "storekeys_neon_channeltile8", Kernel: "StoreKeys", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "91e17e6aabc90f20", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_neon_channeltile8},
 	{Name: "storevalues_neon_channeltile8", Kernel: "StoreValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "4a8fdafc06cb8bce", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_neon_channeltile8},
-	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "e2db219e9208caff", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_neon_32x1p2},
-	{Name: "attend_neon_32x2p2_depth8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "depth: unroll(8); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "5ce09d7555c3e959", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_neon_32x2p2_depth8},
-	{Name: "attend_neon_16x3p2_depth8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "dcc11c4a61e78418", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_neon_16x3p2_depth8},
-	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "4276d22350fa797a", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_neon_16x4p2},
-	{Name: "attend_neon_8x12", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "afde23e546c6f24f", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_neon_8x12},
-	{Name: "attendvalues_neon_32x1p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "bc50568efd420e19", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_neon_32x1p2},
-	{Name: "attendvalues_neon_32x2p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "beb4abc2a58a9969", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_neon_32x2p2_offset8},
-	{Name: "attendvalues_neon_16x3p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048", Hash: "f192f5bf78508b2b", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_neon_16x3p2_offset8},
-	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "bd89a29b8e3c1b9d", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_neon_16x4p2},
-	{Name: "attendvalues_neon_8x12", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12)", Hash: "f015ec9a0be61ccd", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_neon_8x12},
+	{Name: "attend_neon_32x1p2_channeltile8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048; prefetch values +2048", Hash: "d99bd2dec06ce20e", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_neon_32x1p2_channeltile8},
+	{Name: "attend_neon_16x3p2_channeltile4", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "83d219982bceae1b", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_neon_16x3p2_channeltile4},
+	{Name: "attend_neon_32x2p2_channeltile8_depth8_offset8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); depth: unroll(8); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "54ba40ac60b09f55", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_neon_32x2p2_channeltile8_depth8_offset8},
+	{Name: "attend_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "b214b0e058e3b3dd", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_neon_16x4p2_channeltile4},
+	{Name: "attend_neon_8x12_channeltile2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "a05c643e9de6bfbc", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_neon_8x12_channeltile2},
+	{Name: "attend_kf16_vq8_0_neon_32x2p1_channeltile8_columntile8_depth8", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); column: tile(8) lanes(4); depth: unroll(8); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "7eea7aea51054816", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_neon_32x2p1_channeltile8_columntile8_depth8},
+	{Name: "attend_kf16_vq8_0_neon_16x4p2_channeltile4_columntile8", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "7b70018295692a90", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq8_0_neon_16x4p2_channeltile4_columntile8},
+	{Name: "attend_kf16_vq8_0_neon_8x12_channeltile2", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); column: lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "673875d01fdf539b", Steps: map[string]int{"channel": 8, "column": 4, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_neon_8x12_channeltile2},
+	{Name: "attend_kf16_vq4_0_neon_32x2p2_channeltile8", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "3aa20c39e9883bca", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_neon_32x2p2_channeltile8},
+	{Name: "attend_kf16_vq4_0_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "d2d46e2f1f8a5727", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kf16_vq4_0_neon_16x4p2_channeltile4},
+	{Name: "attend_kf16_vq4_0_neon_8x12_channeltile2", Kernel: "Attend", Format: "kf16_vq4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "333a04e892595bbc", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kf16_vq4_0_neon_8x12_channeltile2},
 	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "4def956b3b2c3b17", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q8_0_neon},
 	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "50db1ff68e6c3464", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q8_0_neon},
-	{Name: "attend_q8_0_neon_4x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "a59247675adae33a", Steps: map[string]int{"key": 4, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_4x1p2},
-	{Name: "attend_q8_0_neon_8x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "b6868e46492508b9", Steps: map[string]int{"key": 8, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x2p2},
-	{Name: "attend_q8_0_neon_8x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "7ef6af2754f409aa", Steps: map[string]int{"key": 8, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x3p2},
-	{Name: "attend_q8_0_neon_8x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "b9bad36ba2c11c06", Steps: map[string]int{"key": 8, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x4p2},
-	{Name: "attend_q8_0_neon_8x12", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "85475e0df6f48e95", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_neon_8x12},
-	{Name: "attendvalues_q8_0_neon_4x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4); prefetch values +2048", Hash: "bf0e628aa3787fae", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_4x1p2},
-	{Name: "attendvalues_q8_0_neon_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch values +2048", Hash: "2ac4942255bfc3c1", Steps: map[string]int{"channel": 8, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x2p2},
-	{Name: "attendvalues_q8_0_neon_8x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch values +2048", Hash: "3f0fbd4711b95f7f", Steps: map[string]int{"channel": 8, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x3p2},
-	{Name: "attendvalues_q8_0_neon_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch values +2048", Hash: "6ef0b3383bf9442a", Steps: map[string]int{"channel": 8, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x4p2},
-	{Name: "attendvalues_q8_0_neon_8x12", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "946d50e3dcff2580", Steps: map[string]int{"channel": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_8x12},
+	{Name: "attend_kq8_0_vf16_neon_32x2p1_channeltile8_offset8", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(8); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "4fdad54f5234e02f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_neon_32x2p1_channeltile8_offset8},
+	{Name: "attend_kq8_0_vf16_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "5c5551f474337ebf", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vf16_neon_16x4p2_channeltile4},
+	{Name: "attend_kq8_0_vf16_neon_8x12_channeltile2", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "neon", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "06d1aa5097e9967f", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_neon_8x12_channeltile2},
+	{Name: "attend_q8_0_neon_32x1p1_channeltile8_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); column: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +1024; prefetch values +1024", Hash: "216990abb8fd339d", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x1p1_channeltile8_columntile8},
+	{Name: "attend_q8_0_neon_16x3p2_channeltile4_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "0e5bda4567e23c95", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x3p2_channeltile4_columntile8},
+	{Name: "attend_q8_0_neon_32x2p1_channeltile8_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); column: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "b71e042b05118c51", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x2p1_channeltile8_columntile8},
+	{Name: "attend_q8_0_neon_16x4p2_channeltile4_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "fbfa7654df818e56", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x4p2_channeltile4_columntile8},
+	{Name: "attend_q8_0_neon_8x12_channeltile2_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); column: tile(8) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "efc5336724343611", Steps: map[string]int{"channel": 8, "column": 32, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_neon_8x12_channeltile2_columntile8},
+	{Name: "attend_kq8_0_vq4_0_neon_32x2p1_channeltile8", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "40196c534cf8a06b", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_neon_32x2p1_channeltile8},
+	{Name: "attend_kq8_0_vq4_0_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "ed4feabdf571d201", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kq8_0_vq4_0_neon_16x4p2_channeltile4},
+	{Name: "attend_kq8_0_vq4_0_neon_8x12_channeltile2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "464842259da5ffee", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_neon_8x12_channeltile2},
 	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "09b38edcda1d8e14", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q4_0_neon},
 	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "436128e8fce85c85", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q4_0_neon},
-	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "aedf28ada794d535", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x1p2},
-	{Name: "attend_q4_0_neon_16x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "5ad467b8e981b72d", Steps: map[string]int{"key": 16, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x2p2},
-	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "f322dda97d25d3df", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x3p2},
-	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "3e4c747e8caad5fb", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x4p2},
-	{Name: "attend_q4_0_neon_4x16", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "549502fbefa065db", Steps: map[string]int{"key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q4_0_neon_4x16},
-	{Name: "attendvalues_q4_0_neon_8x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); prefetch values +2048", Hash: "bf2da8926cceafe4", Steps: map[string]int{"channel": 8}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x1p2},
-	{Name: "attendvalues_q4_0_neon_8x2p2_offset8", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "68c82736322eef31", Steps: map[string]int{"channel": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x2p2_offset8},
-	{Name: "attendvalues_q4_0_neon_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "a0659bc2c1b8dc35", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_16x3p2},
-	{Name: "attendvalues_q4_0_neon_8x4p2_offset8", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "dcf66381bf842124", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x4p2_offset8},
-	{Name: "attendvalues_q4_0_neon_4x16", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); query: tile(16)", Hash: "ddb575a3103c6c8b", Steps: map[string]int{"channel": 4, "query": 16}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_4x16},
+	{Name: "attend_kq4_0_vf16_neon_32x2p2_channeltile8_offset8", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(8); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "5c0a56b63a8b9bb2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_neon_32x2p2_channeltile8_offset8},
+	{Name: "attend_kq4_0_vf16_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "e2d6ef6b464df37d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vf16_neon_16x4p2_channeltile4},
+	{Name: "attend_kq4_0_vf16_neon_8x12_channeltile2", Kernel: "Attend", Format: "kq4_0_vf16", ISA: "neon", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "a47929e9fd755b05", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vf16_neon_8x12_channeltile2},
+	{Name: "attend_kq4_0_vq8_0_neon_32x2p1_channeltile8_columntile8", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); column: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +1024; prefetch values +1024", Hash: "448c13f7d1e4c65c", Steps: map[string]int{"channel": 32, "column": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_neon_32x2p1_channeltile8_columntile8},
+	{Name: "attend_kq4_0_vq8_0_neon_16x4p2_channeltile4_columntile8", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "ea65b5ce4cb48111", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_kq4_0_vq8_0_neon_16x4p2_channeltile4_columntile8},
+	{Name: "attend_kq4_0_vq8_0_neon_4x16", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "neon", Schedule: "channel: lanes(4); column: lanes(4); key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "9816f56d6fe52590", Steps: map[string]int{"channel": 4, "column": 4, "key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_neon_4x16},
+	{Name: "attend_q4_0_neon_32x1p2_channeltile8", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048; prefetch values +2048", Hash: "12eb579ab62dc4b9", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x1p2_channeltile8},
+	{Name: "attend_q4_0_neon_16x3p2_channeltile4", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048; prefetch values +2048", Hash: "288da80307b36322", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x3p2_channeltile4},
+	{Name: "attend_q4_0_neon_32x2p2_channeltile8", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048; prefetch values +2048", Hash: "86e71dc4a9b56572", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x2p2_channeltile8},
+	{Name: "attend_q4_0_neon_16x4p2_channeltile4", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048; prefetch values +2048", Hash: "8e840a37395f9f6d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x4p2_channeltile4},
+	{Name: "attend_q4_0_neon_4x16", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "142c3ead01d5882c", Steps: map[string]int{"channel": 4, "key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q4_0_neon_4x16},
 	{Name: "quantize_f32_neon_valuetile8", Kernel: "Quantize", Format: "f32", ISA: "neon", Schedule: "value: tile(8) lanes(4)", Hash: "2119d2d427a2e19e", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_neon_valuetile8},
 	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "21d13439093bd876", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_neon_32x1p1},
 	{Name: "matmul_f32_neon_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "7b0719eabb27338a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_neon_16x4p2},
@@ -80,10 +83,10 @@ var native = []abi.Variant{
 	{Name: "matmul_bf16_neon_16x6", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "cf29a5eb7d3d56a5", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_neon_16x6},
 	{Name: "matmul_bf16_neon_32x2p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "1ac3f612b8939077", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_neon_32x2p1_column8},
 	{Name: "quantize_b32g32z128_neon", Kernel: "Quantize", Format: "b32g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "31e8d3f7bb8d2194", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z128_neon},
-	{Name: "matmul_q8_0_neon_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(16) lanes(4)", Hash: "5b3e3c67843f118f", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_neon_64x1},
-	{Name: "matmul_q8_0_neon_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "ba2e41c3ea1e88b0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_neon_16x4p2},
-	{Name: "matmul_q8_0_neon_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "6103c8a9b8b1f9a7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_neon_16x6},
-	{Name: "matmul_q8_0_neon_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "7e0c689bd38d022e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_16x2p2},
+	{Name: "matmul_q8_0_neon_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(16) lanes(4)", Hash: "bd31974b2600344b", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_neon_64x1},
+	{Name: "matmul_q8_0_neon_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "9cdfe4864c038084", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_neon_16x4p2},
+	{Name: "matmul_q8_0_neon_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "ccd6974e22f717a4", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_neon_16x6},
+	{Name: "matmul_q8_0_neon_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "24e65c4ac7cb6330", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_16x2p2},
 	{Name: "quantize_b32g32z8_neon", Kernel: "Quantize", Format: "b32g32z8", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "b8d048e3de87355a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z8_neon},
 	{Name: "matmul_q4_0_neon_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "28f14e8f78829805", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_0_neon_16x1p2},
 	{Name: "matmul_q4_0_neon_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3a57465ecd8e563a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_neon_16x4p2},
@@ -96,14 +99,14 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "207916e88a0abd6f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_neon_16x6},
 	{Name: "unpack_q4_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "ad131af127c7434a", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_neon_prefetch2048},
 	{Name: "quantize_b32g32z16_neon", Kernel: "Quantize", Format: "b32g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "46df7432ed7e5935", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z16_neon},
-	{Name: "matmul_q5_0_neon_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "9ebd655b2822d773", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_neon_16x1p2},
-	{Name: "matmul_q5_0_neon_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "6f063fd06d51d50b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_neon_16x4p2},
-	{Name: "matmulunpacked_q5_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "327a9eb97dde20b2", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_neon_16x6},
-	{Name: "matmul_q5_0_neon_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "a462511b6b804a6e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_16x2p2},
+	{Name: "matmul_q5_0_neon_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "f2e0a1c796210972", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_neon_16x1p2},
+	{Name: "matmul_q5_0_neon_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "4ed36f95b4e04710", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_neon_16x4p2},
+	{Name: "matmulunpacked_q5_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "afc84fc8e914d701", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_neon_16x6},
+	{Name: "matmul_q5_0_neon_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "75cd6e1619a35d07", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_16x2p2},
 	{Name: "unpack_q5_0_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "442f5e2786eaa65c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_neon_prefetch2048},
-	{Name: "matmul_q5_1_neon_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "e27bee72d577f2f8", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_neon_16x1p2},
-	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "8f9559bb5f876e28", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
-	{Name: "matmulunpacked_q5_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "0b24859e3f9b4224", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x6},
+	{Name: "matmul_q5_1_neon_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "acd8a0a88fb0d66b", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_neon_16x1p2},
+	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "26eb7c77101c78fa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
+	{Name: "matmulunpacked_q5_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "3d7e396bebc6968c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x6},
 	{Name: "unpack_q5_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "e9df6f7cf6cdf9d1", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_neon_prefetch2048},
 	{Name: "quantize_b256g16z0s_neon_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "ef6ad2d32629281c", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z0s_neon_group8},
 	{Name: "matmul_q2_k_neon_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ef3faa355e30d5a2", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_neon_32x1p1},
@@ -122,57 +125,60 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "6c2e0dff40cd29f9", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_neon_16x6},
 	{Name: "matmul_q4_k_neon_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "8557784f8e1d043f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_neon_16x2p2},
 	{Name: "unpack_q4_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "b58bbd39d12bbae4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_neon_prefetch2048},
-	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "ffa9da7de491cae1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
-	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "faf6bede9067df27", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_neon_16x4p2},
-	{Name: "matmulunpacked_q5_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "581ce808e8936c16", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x6},
-	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "60f7a1d7c54d8db6", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
+	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "07a8b36fea6087ba", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
+	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "65fb815aa2a4d069", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_neon_16x4p2},
+	{Name: "matmulunpacked_q5_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b0ec184cc35c217f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x6},
+	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "f592dd36933c62d2", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
 	{Name: "unpack_q5_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "3a00ba685021a945", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_neon_prefetch2048},
 	{Name: "quantize_b256g16z32_neon_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "db756c30329e6c08", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z32_neon_group8},
-	{Name: "matmul_q6_k_neon_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "dffa41b3e602f765", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_neon_16x1p2},
-	{Name: "matmul_q6_k_neon_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "ad9e3c2dcc996c36", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_neon_16x4p2},
-	{Name: "matmulunpacked_q6_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c78eeec62d4f2621", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_neon_16x6},
-	{Name: "matmul_q6_k_neon_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "437277072404ae00", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_16x2p2},
+	{Name: "matmul_q6_k_neon_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "8ee2a211628220f8", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_neon_16x1p2},
+	{Name: "matmul_q6_k_neon_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "b4b4486ecec4d28d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_neon_16x4p2},
+	{Name: "matmulunpacked_q6_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "15cb6dcff7353a05", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_neon_16x6},
+	{Name: "matmul_q6_k_neon_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "8ea6f414a3296a52", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_16x2p2},
 	{Name: "unpack_q6_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "7220551d2c21ebf9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_neon_prefetch2048},
-	{Name: "matmul_iq4_nl_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "5f58698de0425945", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_16x1p2},
-	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "0038f0f02bdd540a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
-	{Name: "matmulunpacked_iq4_nl_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "cdcc177f9b88f547", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x6},
+	{Name: "matmul_iq4_nl_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "6602bde4494e4e11", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_16x1p2},
+	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "35e32e00b2417880", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "39fde1e32d11a6bc", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x6},
 	{Name: "unpack_iq4_nl_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "efd61e5b46d397f0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_neon_prefetch2048},
 	{Name: "quantize_b256g32z128_neon", Kernel: "Quantize", Format: "b256g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "8f3e5c0552423dc0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z128_neon},
-	{Name: "matmul_iq4_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "67bc91990c3babe0", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_16x1p2},
-	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "26312e1813e0b81a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
-	{Name: "matmulunpacked_iq4_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "77f59c282b51b6ba", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x6},
-	{Name: "matmul_iq4_xs_neon_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "691583f92f45057c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_16x2p2},
+	{Name: "matmul_iq4_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "2eec58eeb5052673", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_16x1p2},
+	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "72b7a39fce05a4ee", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "9341e4d9412dc546", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x6},
+	{Name: "matmul_iq4_xs_neon_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "08466d9d8762f3b1", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_16x2p2},
 	{Name: "unpack_iq4_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "73d51f101eac0b23", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_neon_prefetch2048},
-	{Name: "matmul_mxfp4_neon_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "c727180b78114028", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_16x1p2},
-	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3a9561e566bb08a5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
-	{Name: "matmulunpacked_mxfp4_neon_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c82f9c17f04a1519", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x6},
-	{Name: "matmul_mxfp4_neon_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "2036f73fb155b40b", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_16x2p2},
+	{Name: "matmul_mxfp4_neon_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "9d42d1be3e731cc1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_16x1p2},
+	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "17c2c974725ad337", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
+	{Name: "matmulunpacked_mxfp4_neon_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c9360a815a4dc891", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x6},
+	{Name: "matmul_mxfp4_neon_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "15b79cc7a116d6b9", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_16x2p2},
 	{Name: "unpack_mxfp4_neon_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "d413291760cd03ed", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_neon_prefetch2048},
 	{Name: "quantize_b256g32z16_neon", Kernel: "Quantize", Format: "b256g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "da9fcbee4f2d9209", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z16_neon},
-	{Name: "matmul_iq3_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "fcdcb5016c0b675c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_16x1p2},
-	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "6878353f26a15222", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
-	{Name: "matmulunpacked_iq3_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "e2f2ad835268b3c1", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x6},
+	{Name: "matmul_iq3_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "9d35bbda2188e213", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_16x1p2},
+	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "6cbdb8452baa6e96", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c7c2b6eaa6248551", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x6},
 	{Name: "unpack_iq3_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "15d9601bda80bfce", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_neon_prefetch2048},
 	{Name: "quantize_b256g32z64_neon", Kernel: "Quantize", Format: "b256g32z64", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "4e61e8c83ba2da28", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z64_neon},
-	{Name: "matmul_iq3_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "68c48fb54a9ad300", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_16x1p2},
-	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "29182ebbd1ac8d21", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
-	{Name: "matmulunpacked_iq3_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "35def21d939c59b1", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x6},
+	{Name: "matmul_iq3_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "dd156b49f1be8168", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_16x1p2},
+	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "39a407dc407ead01", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a7470dc04cb13191", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x6},
 	{Name: "unpack_iq3_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "4476db6dc33f84d7", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_neon_prefetch2048},
 	{Name: "quantize_b256g16z64_neon_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "92ff404da5e3236a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z64_neon_group8},
-	{Name: "matmul_iq2_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "980f294dd7d6bf6f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_16x1p2},
-	{Name: "matmul_iq2_s_neon_16x4", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "5fd88005c983b8b6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4},
-	{Name: "matmulunpacked_iq2_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d0d08f17b9becaa9", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x6},
+	{Name: "matmul_iq2_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "b96b724ebbfc0241", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_16x1p2},
+	{Name: "matmul_iq2_s_neon_16x4", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "a66b75290b084787", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4},
+	{Name: "matmulunpacked_iq2_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "80eaf56360da109b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x6},
 	{Name: "unpack_iq2_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "f2864257923e7d20", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_neon_prefetch2048},
-	{Name: "matmul_iq2_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "c49b63c833c23b66", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_16x1p2},
-	{Name: "matmul_iq2_xs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "63bc51bb75f4a626", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4},
-	{Name: "matmulunpacked_iq2_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "37366f4074e638b3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x6},
+	{Name: "matmul_iq2_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "4db8b69e83da2505", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_16x1p2},
+	{Name: "matmul_iq2_xs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "5eb025ef072a89f1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4},
+	{Name: "matmulunpacked_iq2_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "fb6b2c50f8853dd8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x6},
 	{Name: "unpack_iq2_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "4ef47cca6a631308", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_neon_prefetch2048},
-	{Name: "matmul_iq2_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "bdfd87e903890e54", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_16x1p2},
-	{Name: "matmul_iq2_xxs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4)", Hash: "194488f5a1e984bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4},
-	{Name: "matmulunpacked_iq2_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b74e460103954c03", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x6},
+	{Name: "matmul_iq2_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "134e70a33e39334b", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_16x1p2},
+	{Name: "matmul_iq2_xxs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4)", Hash: "ff4230634c933226", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4},
+	{Name: "matmulunpacked_iq2_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d2daec033b128322", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x6},
 	{Name: "unpack_iq2_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "a154cdd81c78f0e9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_neon_prefetch2048},
-	{Name: "attend_q8_0_sdot_8x12", Kernel: "Attend", Format: "q8_0", ISA: "sdot", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "9ec424fc14185de5", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_sdot_8x12},
-	{Name: "attendvalues_q8_0_sdot_8x12", Kernel: "AttendValues", Format: "q8_0", ISA: "sdot", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "5704e0ae1d5d0882", Steps: map[string]int{"channel": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_sdot_8x12},
+	{Name: "attend_kf16_vq8_0_sdot_16x6_channeltile4_columntile8", Kernel: "Attend", Format: "kf16_vq8_0", ISA: "sdot", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)", Hash: "b0d8aa3dcd02029d", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_kf16_vq8_0_sdot_16x6_channeltile4_columntile8},
+	{Name: "attend_kq8_0_vf16_sdot_16x6_channeltile4", Kernel: "Attend", Format: "kq8_0_vf16", ISA: "sdot", Schedule: "channel: tile(4) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)", Hash: "931c2f9068211680", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_kq8_0_vf16_sdot_16x6_channeltile4},
+	{Name: "attend_q8_0_sdot_16x6_channeltile4_columntile8", Kernel: "Attend", Format: "q8_0", ISA: "sdot", Schedule: "channel: tile(4) lanes(4); column: tile(8) lanes(4); key: tile(4) lanes(4); lane: lanes(4); query: tile(6)", Hash: "cb98eef4e538d3d5", Steps: map[string]int{"channel": 16, "column": 32, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_sdot_16x6_channeltile4_columntile8},
+	{Name: "attend_kq8_0_vq4_0_sdot_8x12_channeltile2", Kernel: "Attend", Format: "kq8_0_vq4_0", ISA: "sdot", Schedule: "channel: tile(2) lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "710c357ff05f12bd", Steps: map[string]int{"channel": 8, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kq8_0_vq4_0_sdot_8x12_channeltile2},
+	{Name: "attend_kq4_0_vq8_0_sdot_8x12_channeltile2", Kernel: "Attend", Format: "kq4_0_vq8_0", ISA: "sdot", Schedule: "channel: tile(2) lanes(4); column: lanes(4); key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "5ab370b3bb0f423d", Steps: map[string]int{"channel": 8, "column": 4, "key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_kq4_0_vq8_0_sdot_8x12_channeltile2},
 	{Name: "matmul_q8_0_sdot_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(16) lanes(4)", Hash: "93919242d21cc979", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_64x1},
 	{Name: "matmul_q8_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3f7ffdbe024c0163", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_sdot_16x4p2},
 	{Name: "matmul_q8_0_sdot_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "c25f24139c336a54", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_sdot_16x6},
@@ -320,34 +326,37 @@ func storekeys_neon_channeltile8(args *abi.Args)
 func storevalues_neon_channeltile8(args *abi.Args)
 
 //go:noescape
-func attend_neon_32x1p2(args *abi.Args)
+func attend_neon_32x1p2_channeltile8(args *abi.Args)
 
 //go:noescape
-func attend_neon_32x2p2_depth8(args *abi.Args)
+func attend_neon_16x3p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_neon_16x3p2_depth8(args *abi.Args)
+func attend_neon_32x2p2_channeltile8_depth8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_neon_16x4p2(args *abi.Args)
+func attend_neon_16x4p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_neon_8x12(args *abi.Args)
+func attend_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_32x1p2(args *abi.Args)
+func attend_kf16_vq8_0_neon_32x2p1_channeltile8_columntile8_depth8(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_32x2p2_offset8(args *abi.Args)
+func attend_kf16_vq8_0_neon_16x4p2_channeltile4_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x3p2_offset8(args *abi.Args)
+func attend_kf16_vq8_0_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x4p2(args *abi.Args)
+func attend_kf16_vq4_0_neon_32x2p2_channeltile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_8x12(args *abi.Args)
+func attend_kf16_vq4_0_neon_16x4p2_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_kf16_vq4_0_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_neon(args *abi.Args)
@@ -356,34 +365,37 @@ func storekeys_q8_0_neon(args *abi.Args)
 func storevalues_q8_0_neon(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_4x1p2(args *abi.Args)
+func attend_kq8_0_vf16_neon_32x2p1_channeltile8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_8x2p2(args *abi.Args)
+func attend_kq8_0_vf16_neon_16x4p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_8x3p2(args *abi.Args)
+func attend_kq8_0_vf16_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_8x4p2(args *abi.Args)
+func attend_q8_0_neon_32x1p1_channeltile8_columntile8(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_8x12(args *abi.Args)
+func attend_q8_0_neon_16x3p2_channeltile4_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_4x1p2(args *abi.Args)
+func attend_q8_0_neon_32x2p1_channeltile8_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x2p2(args *abi.Args)
+func attend_q8_0_neon_16x4p2_channeltile4_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x3p2(args *abi.Args)
+func attend_q8_0_neon_8x12_channeltile2_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x4p2(args *abi.Args)
+func attend_kq8_0_vq4_0_neon_32x2p1_channeltile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x12(args *abi.Args)
+func attend_kq8_0_vq4_0_neon_16x4p2_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_kq8_0_vq4_0_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_neon(args *abi.Args)
@@ -392,34 +404,37 @@ func storekeys_q4_0_neon(args *abi.Args)
 func storevalues_q4_0_neon(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_32x1p2(args *abi.Args)
+func attend_kq4_0_vf16_neon_32x2p2_channeltile8_offset8(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_16x2p2(args *abi.Args)
+func attend_kq4_0_vf16_neon_16x4p2_channeltile4(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_16x3p2(args *abi.Args)
+func attend_kq4_0_vf16_neon_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_16x4p2(args *abi.Args)
+func attend_kq4_0_vq8_0_neon_32x2p1_channeltile8_columntile8(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_neon_16x4p2_channeltile4_columntile8(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_neon_4x16(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_32x1p2_channeltile8(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_16x3p2_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_32x2p2_channeltile8(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_16x4p2_channeltile4(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_4x16(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_8x1p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_8x2p2_offset8(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_16x3p2(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_8x4p2_offset8(args *abi.Args)
-
-//go:noescape
-func attendvalues_q4_0_neon_4x16(args *abi.Args)
 
 //go:noescape
 func quantize_f32_neon_valuetile8(args *abi.Args)
@@ -737,10 +752,19 @@ func matmulunpacked_iq2_xxs_neon_16x6(args *abi.Args)
 func unpack_iq2_xxs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_sdot_8x12(args *abi.Args)
+func attend_kf16_vq8_0_sdot_16x6_channeltile4_columntile8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_sdot_8x12(args *abi.Args)
+func attend_kq8_0_vf16_sdot_16x6_channeltile4(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_sdot_16x6_channeltile4_columntile8(args *abi.Args)
+
+//go:noescape
+func attend_kq8_0_vq4_0_sdot_8x12_channeltile2(args *abi.Args)
+
+//go:noescape
+func attend_kq4_0_vq8_0_sdot_8x12_channeltile2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_sdot_64x1(args *abi.Args)

@@ -70,3 +70,87 @@ block2_end:
 row1_end:
 	VZEROUPPER
 	RET
+
+// rotate_avx2_columntile4_depth4: column: tile(4) lanes(8); depth: unroll(4)
+TEXT ·rotate_avx2_columntile4_depth4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   8(DI), BX
+	MOVQ   (DI), CX
+	MOVQ   CX, 224(DI)
+	MOVQ   72(DI), CX
+	IMUL3Q $+32, CX, DX
+	MOVQ   DX, 232(DI)
+	MOVQ   16(DI), DX
+	MOVQ   DX, 240(DI)
+	MOVQ   64(DI), DX
+	MOVQ   $+0, SI
+	CMPQ   DX, $+1
+	JLT    row1_end
+
+row1:
+	MOVQ   SI, R8
+	MOVQ   232(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   224(DI), R9
+	ADDQ   R8, R9
+	MOVQ   240(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    block2_end
+
+block2:
+	IMUL3Q $+128, R10, R11
+	LEAQ   (R9)(R11*1), R12
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
+	MOVQ   $+0, R13
+
+depth3:
+	IMUL3Q       $+512, R13, R14
+	LEAQ         (BX)(R14*1), R14
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Y4
+	VFMADD231PS  (R14), Y4, Y0
+	VFMADD231PS  32(R14), Y4, Y1
+	VFMADD231PS  64(R14), Y4, Y2
+	VFMADD231PS  96(R14), Y4, Y3
+	VPBROADCASTD 4(R15), Y4
+	VFMADD231PS  128(R14), Y4, Y0
+	VFMADD231PS  160(R14), Y4, Y1
+	VFMADD231PS  192(R14), Y4, Y2
+	VFMADD231PS  224(R14), Y4, Y3
+	VPBROADCASTD 8(R15), Y4
+	VFMADD231PS  256(R14), Y4, Y0
+	VFMADD231PS  288(R14), Y4, Y1
+	VFMADD231PS  320(R14), Y4, Y2
+	VFMADD231PS  352(R14), Y4, Y3
+	VPBROADCASTD 12(R15), Y4
+	VFMADD231PS  384(R14), Y4, Y0
+	VFMADD231PS  416(R14), Y4, Y1
+	VFMADD231PS  448(R14), Y4, Y2
+	VFMADD231PS  480(R14), Y4, Y3
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth3
+	LEAQ         (R8)(R11*1), R11
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, CX
+	JLT          block2
+
+block2_end:
+	ADDQ $+1, SI
+	CMPQ SI, DX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET

@@ -34,7 +34,7 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf901e002 // str x2, [x0, #960]
+	WORD $0xf901a002 // str x2, [x0, #832]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
@@ -45,13 +45,13 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afdfe1 // movk x1, #32511, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0x3d80cc02 // str q2, [x0, #816]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfefe1 // movk x1, #65407, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x91012001 // add x1, x0, #72
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x91007c64 // add x4, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
@@ -154,7 +154,7 @@ row1:
 	WORD $0x9b027d2a // mul x10, x9, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf941e00b // ldr x11, [x0, #960]
+	WORD $0xf941a00b // ldr x11, [x0, #832]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0x9b057d2b // mul x11, x9, x5
 	WORD $0xd2800081 // movz x1, #4
@@ -229,35 +229,35 @@ chunk3:
 	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
 	WORD $0x4e201e7b // and v27.16b, v19.16b, v0.16b
 	WORD $0x4e201e9c // and v28.16b, v20.16b, v0.16b
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4eb5343e // cmgt v30.4s, v1.4s, v21.4s
 	WORD $0x6e7d1dbe // bsl v30.16b, v13.16b, v29.16b
 	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eb6343d // cmgt v29.4s, v1.4s, v22.4s
 	WORD $0x6e751ddd // bsl v29.16b, v14.16b, v21.16b
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eb73436 // cmgt v22.4s, v1.4s, v23.4s
 	WORD $0x6e751df6 // bsl v22.16b, v15.16b, v21.16b
 	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eb83436 // cmgt v22.4s, v1.4s, v24.4s
 	WORD $0x6e751e16 // bsl v22.16b, v16.16b, v21.16b
 	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eb93436 // cmgt v22.4s, v1.4s, v25.4s
 	WORD $0x6e751e36 // bsl v22.16b, v17.16b, v21.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eba3436 // cmgt v22.4s, v1.4s, v26.4s
 	WORD $0x6e751e56 // bsl v22.16b, v18.16b, v21.16b
 	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4ebb3436 // cmgt v22.4s, v1.4s, v27.4s
 	WORD $0x6e751e76 // bsl v22.16b, v19.16b, v21.16b
 	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4ebc3436 // cmgt v22.4s, v1.4s, v28.4s
 	WORD $0x6e751e96 // bsl v22.16b, v20.16b, v21.16b
 	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
@@ -291,7 +291,7 @@ chunk3:
 	WORD $0x6eade475 // fcmgt v21.4s, v3.4s, v13.4s
 	WORD $0x6e761db5 // bsl v21.16b, v13.16b, v22.16b
 	WORD $0x4eb51ead // orr v13.16b, v21.16b, v21.16b
-	WORD $0x3dc0f415 // ldr q21, [x0, #976]
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
 	WORD $0x6e621db6 // bsl v22.16b, v13.16b, v2.16b
 	WORD $0x4eb61ec5 // orr v5.16b, v22.16b, v22.16b
@@ -306,7 +306,7 @@ chunk3:
 	WORD $0x6eaee465 // fcmgt v5.4s, v3.4s, v14.4s
 	WORD $0x6e6d1dc5 // bsl v5.16b, v14.16b, v13.16b
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4ea634ae // cmgt v14.4s, v5.4s, v6.4s
 	WORD $0x6e621dae // bsl v14.16b, v13.16b, v2.16b
 	WORD $0x4eae1dc5 // orr v5.16b, v14.16b, v14.16b
@@ -321,7 +321,7 @@ chunk3:
 	WORD $0x6eafe465 // fcmgt v5.4s, v3.4s, v15.4s
 	WORD $0x6e661de5 // bsl v5.16b, v15.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4ea734ad // cmgt v13.4s, v5.4s, v7.4s
 	WORD $0x6e621ccd // bsl v13.16b, v6.16b, v2.16b
 	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
@@ -336,7 +336,7 @@ chunk3:
 	WORD $0x6eb0e465 // fcmgt v5.4s, v3.4s, v16.4s
 	WORD $0x6e661e05 // bsl v5.16b, v16.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4ea834a7 // cmgt v7.4s, v5.4s, v8.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
@@ -351,7 +351,7 @@ chunk3:
 	WORD $0x6eb1e465 // fcmgt v5.4s, v3.4s, v17.4s
 	WORD $0x6e661e25 // bsl v5.16b, v17.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4ea934a7 // cmgt v7.4s, v5.4s, v9.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
@@ -366,7 +366,7 @@ chunk3:
 	WORD $0x6eb2e465 // fcmgt v5.4s, v3.4s, v18.4s
 	WORD $0x6e661e45 // bsl v5.16b, v18.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4eaa34a7 // cmgt v7.4s, v5.4s, v10.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
@@ -381,7 +381,7 @@ chunk3:
 	WORD $0x6eb3e465 // fcmgt v5.4s, v3.4s, v19.4s
 	WORD $0x6e661e65 // bsl v5.16b, v19.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4eab34a7 // cmgt v7.4s, v5.4s, v11.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
@@ -396,7 +396,7 @@ chunk3:
 	WORD $0x6eb4e465 // fcmgt v5.4s, v3.4s, v20.4s
 	WORD $0x6e661e85 // bsl v5.16b, v20.16b, v6.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x4eac34a7 // cmgt v7.4s, v5.4s, v12.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
@@ -531,21 +531,21 @@ chunk3_end:
 	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
 	WORD $0x4ea81d05 // orr v5.16b, v8.16b, v8.16b
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80d006 // str q6, [x0, #832]
+	WORD $0x3d80ac06 // str q6, [x0, #688]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80d406 // str q6, [x0, #848]
+	WORD $0x3d80b006 // str q6, [x0, #704]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80d806 // str q6, [x0, #864]
+	WORD $0x3d80b806 // str q6, [x0, #736]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80cc06 // str q6, [x0, #816]
+	WORD $0x3d80a806 // str q6, [x0, #672]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80e006 // str q6, [x0, #896]
+	WORD $0x3d80c006 // str q6, [x0, #768]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80e406 // str q6, [x0, #912]
+	WORD $0x3d80c406 // str q6, [x0, #784]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80e806 // str q6, [x0, #928]
+	WORD $0x3d80c806 // str q6, [x0, #800]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3d80dc06 // str q6, [x0, #880]
+	WORD $0x3d80bc06 // str q6, [x0, #752]
 	WORD $0xd280000e // movz x14, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -590,35 +590,35 @@ chunk4:
 	WORD $0x4e201e7b // and v27.16b, v19.16b, v0.16b
 	WORD $0x4e201e9c // and v28.16b, v20.16b, v0.16b
 	WORD $0x4e201ebd // and v29.16b, v21.16b, v0.16b
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4eb6343f // cmgt v31.4s, v1.4s, v22.4s
 	WORD $0x6e7e1ddf // bsl v31.16b, v14.16b, v30.16b
 	WORD $0x4ebf1fee // orr v14.16b, v31.16b, v31.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4eb7343e // cmgt v30.4s, v1.4s, v23.4s
 	WORD $0x6e761dfe // bsl v30.16b, v15.16b, v22.16b
 	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4eb83437 // cmgt v23.4s, v1.4s, v24.4s
 	WORD $0x6e761e17 // bsl v23.16b, v16.16b, v22.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4eb93437 // cmgt v23.4s, v1.4s, v25.4s
 	WORD $0x6e761e37 // bsl v23.16b, v17.16b, v22.16b
 	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4eba3437 // cmgt v23.4s, v1.4s, v26.4s
 	WORD $0x6e761e57 // bsl v23.16b, v18.16b, v22.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4ebb3437 // cmgt v23.4s, v1.4s, v27.4s
 	WORD $0x6e761e77 // bsl v23.16b, v19.16b, v22.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4ebc3437 // cmgt v23.4s, v1.4s, v28.4s
 	WORD $0x6e761e97 // bsl v23.16b, v20.16b, v22.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
-	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4ebd3437 // cmgt v23.4s, v1.4s, v29.4s
 	WORD $0x6e761eb7 // bsl v23.16b, v21.16b, v22.16b
 	WORD $0x4eb71ef5 // orr v21.16b, v23.16b, v23.16b
@@ -694,7 +694,7 @@ chunk4:
 	WORD $0x6eb5e476 // fcmgt v22.4s, v3.4s, v21.4s
 	WORD $0x6e771eb6 // bsl v22.16b, v21.16b, v23.16b
 	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
-	WORD $0x3dc0f416 // ldr q22, [x0, #976]
+	WORD $0x3dc0d416 // ldr q22, [x0, #848]
 	WORD $0x4ea636d7 // cmgt v23.4s, v22.4s, v6.4s
 	WORD $0x6e621dd7 // bsl v23.16b, v14.16b, v2.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
@@ -702,10 +702,10 @@ chunk4:
 	WORD $0x6eaee4b7 // fcmgt v23.4s, v5.4s, v14.4s
 	WORD $0x6e661ed7 // bsl v23.16b, v22.16b, v6.16b
 	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
 	WORD $0x4eae6cce // smin v14.4s, v6.4s, v14.4s
-	WORD $0x3d80d00e // str q14, [x0, #832]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80ac0e // str q14, [x0, #688]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4ea734ce // cmgt v14.4s, v6.4s, v7.4s
 	WORD $0x6e621dee // bsl v14.16b, v15.16b, v2.16b
 	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
@@ -713,10 +713,10 @@ chunk4:
 	WORD $0x6ea6e4af // fcmgt v15.4s, v5.4s, v6.4s
 	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4ea834c7 // cmgt v7.4s, v6.4s, v8.4s
 	WORD $0x6e621e07 // bsl v7.16b, v16.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -724,10 +724,10 @@ chunk4:
 	WORD $0x6ea6e4ae // fcmgt v14.4s, v5.4s, v6.4s
 	WORD $0x6e681cee // bsl v14.16b, v7.16b, v8.16b
 	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4ea934c7 // cmgt v7.4s, v6.4s, v9.4s
 	WORD $0x6e621e27 // bsl v7.16b, v17.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -735,10 +735,10 @@ chunk4:
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e691ce8 // bsl v8.16b, v7.16b, v9.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4eaa34c7 // cmgt v7.4s, v6.4s, v10.4s
 	WORD $0x6e621e47 // bsl v7.16b, v18.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -746,10 +746,10 @@ chunk4:
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6a1ce8 // bsl v8.16b, v7.16b, v10.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4eab34c7 // cmgt v7.4s, v6.4s, v11.4s
 	WORD $0x6e621e67 // bsl v7.16b, v19.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -757,10 +757,10 @@ chunk4:
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6b1ce8 // bsl v8.16b, v7.16b, v11.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4eac34c7 // cmgt v7.4s, v6.4s, v12.4s
 	WORD $0x6e621e87 // bsl v7.16b, v20.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -768,10 +768,10 @@ chunk4:
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6c1ce8 // bsl v8.16b, v7.16b, v12.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4ead34c7 // cmgt v7.4s, v6.4s, v13.4s
 	WORD $0x6e621ea7 // bsl v7.16b, v21.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
@@ -779,26 +779,26 @@ chunk4:
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6d1ce8 // bsl v8.16b, v7.16b, v13.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xeb0401df // cmp x14, x4
 	BLT chunk4
 
 chunk4_end:
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x3dc0e004 // ldr q4, [x0, #896]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3dc0c004 // ldr q4, [x0, #768]
 	WORD $0x4ea46c63 // smin v3.4s, v3.4s, v4.4s
-	WORD $0x3dc0d404 // ldr q4, [x0, #848]
-	WORD $0x3dc0e406 // ldr q6, [x0, #912]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x4ea66c84 // smin v4.4s, v4.4s, v6.4s
-	WORD $0x3dc0d806 // ldr q6, [x0, #864]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4ea76cc6 // smin v6.4s, v6.4s, v7.4s
 	WORD $0x4ea66c63 // smin v3.4s, v3.4s, v6.4s
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4ea76cc6 // smin v6.4s, v6.4s, v7.4s
 	WORD $0x4ea66c84 // smin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea46c63 // smin v3.4s, v3.4s, v4.4s
@@ -883,7 +883,7 @@ rank5:
 	BLT rank5
 
 rank5_end:
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x6ea3e4a7 // fcmgt v7.4s, v5.4s, v3.4s
 	WORD $0x6e661c87 // bsl v7.16b, v4.16b, v6.16b

@@ -116,7 +116,7 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 		{edit: func(r *sidecar.Results) { r.Knobs = map[string]sidecar.Knob{"chunk-bytes/one": {}} }, knob: "retired", reason: "part of each matmul's schedule"},
 		{edit: crownFor(func(v listed) bool { return v.Format == "Q8_0" && v.Usable }), crown: "unfit", reason: "is not among its candidates"},
 		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Add/one": held} }, crown: "unknown", reason: "no such tunable"},
-		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Weigh/many": held} }, crown: "retired", reason: "now AttendValues"},
+		{edit: func(r *sidecar.Results) { r.Crowns = map[string]sidecar.Crown{"Weigh/many": held} }, crown: "retired", reason: "now a part of Attend"},
 		{edit: setKnob(128, 999), knob: "cpus", reason: "another number of CPUs: 999"},
 		{edit: setKnob(129, cores.Logical()), knob: "unfit", reason: "[128 256 512]"},
 		{edit: none, options: runtime.Options{Tune: "off"}, crown: "option", knob: "option", reason: "--tune is off"},

@@ -32,7 +32,7 @@ type Entry struct {
 // jobs lists what models in the given formats can ask of a CPU.
 //
 // A job of a set size serves the tokens that a wider tile leaves over, or when decoding the heads that share their keys. A rare
-// format pads those instead, which keeps the binary small.
+// format or pair of codecs pads some of those instead, which keeps the binary small.
 func jobs(formats []quant.Format) (all []Job) {
 	add := func(k *kernels.Kernel, class abi.Classes, sizes ...int) {
 		for _, size := range sizes {
@@ -49,8 +49,12 @@ func jobs(formats []quant.Format) (all []Job) {
 	for _, c := range kernels.Codecs() {
 		add(kernels.StoreKeys(c), abi.Any, 0)
 		add(kernels.StoreValues(c), abi.Any, 0)
-		for _, k := range []*kernels.Kernel{kernels.Attend(c), kernels.AttendValues(c)} {
-			add(k, abi.One, 1, 2, 3, 4)
+		for _, values := range kernels.Codecs() {
+			k := kernels.Attend(c, values)
+			if values == c {
+				add(k, abi.One, 1, 3)
+			}
+			add(k, abi.One, 2, 4)
 			add(k, abi.Many, 0)
 		}
 	}

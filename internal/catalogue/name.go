@@ -32,7 +32,11 @@ func join(parts ...string) string {
 type head struct{ wide, tall, prefetch int }
 
 func (t tile) head(s codegen.Schedule) head {
-	return head{s.Axes[t.wide].Step(), s.Axes[t.tall].Step(), s.Prefetch[t.streamed] >> 10}
+	h := head{wide: s.Axes[t.wide].Step(), tall: s.Axes[t.tall].Step()}
+	if len(t.streamed) > 0 {
+		h.prefetch = s.Prefetch[t.streamed[0]] >> 10
+	}
+	return h
 }
 
 func (h head) String() string {
@@ -46,7 +50,7 @@ func (f *form) implied(h head) codegen.Schedule {
 	if f.kernel.Signature == "MatMul" && h.prefetch > 0 {
 		s = s.With(t.wide, codegen.Streams, h.wide/quant.PanelRows)
 	}
-	return s.With(t.tall, codegen.Tile, h.tall).With(t.streamed, codegen.Prefetch, h.prefetch<<10)
+	return t.prefetching(s.With(t.tall, codegen.Tile, h.tall), h.prefetch<<10)
 }
 
 func (f *form) entry(s codegen.Schedule, cost float64) Entry {

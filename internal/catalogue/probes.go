@@ -16,7 +16,7 @@ func Probes(isa emit.ISA, k *kernels.Kernel) (all []Entry) {
 	t, lanes := tileOf(k), isa.Target.Lanes
 	add := func(vectors, tall, distance int) {
 		s := codegen.Schedule{Axes: map[string]codegen.Split{t.wide: {Tile: vectors, Lanes: lanes}, t.tall: {Tile: tall}}}
-		s = s.With(t.streamed, codegen.Prefetch, distance)
+		s = t.prefetching(s, distance)
 		if floats {
 			s = s.With("column", codegen.Unroll, 4)
 		}

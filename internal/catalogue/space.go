@@ -62,7 +62,7 @@ func (j Job) forms(isa emit.ISA) []*form {
 }
 
 func multipliesBytes(k *kernels.Kernel) bool {
-	return k.Name == "MatMul" && k.Weights.Float == 0 || tileOf(k).tall == "query" && k.Codec == kernels.Q8
+	return k.Name == "MatMul" && k.Weights.Float == 0 || k.Name == "Attend" && (k.Heads.Keys == kernels.Q8 || k.Heads.Values == kernels.Q8)
 }
 
 // stages reports whether there is anything to gain by unpacking a format's weights ahead of their products.
@@ -100,18 +100,28 @@ func (f *form) addBlocks() { f.Add("", codegen.Block, 16, 32, 64, 128, 256, MaxB
 // registers is, for portable Go, what its compiler can be expected to keep a tile in.
 func registers(isa emit.ISA) int { return cmp.Or(isa.Registers, 10) }
 
-// A tile names the axes of a kernel whose variants take several tokens or queries at a time, and the buffer that it streams.
-type tile struct{ wide, tall, streamed string }
+// A tile names the axes of a kernel whose variants take several tokens or queries at a time, and the buffers that it streams.
+type tile struct {
+	wide, tall string
+	streamed   []string
+}
 
 func tileOf(k *kernels.Kernel) tile {
 	return map[string]tile{
-		"MatMul":       {wide: "row", tall: "token", streamed: "w"},
-		"Attend":       {wide: "key", tall: "query", streamed: "keys"},
-		"AttendValues": {wide: "channel", tall: "query", streamed: "values"},
-		"Peak":         {wide: "row", tall: "token"},
-		"Read":         {wide: "word", tall: "stream", streamed: "x"},
-		"Unpack":       {streamed: "packed"},
+		"MatMul": {wide: "row", tall: "token", streamed: []string{"w"}},
+		"Attend": {wide: "key", tall: "query", streamed: []string{"keys", "values"}},
+		"Peak":   {wide: "row", tall: "token"},
+		"Read":   {wide: "word", tall: "stream", streamed: []string{"x"}},
+		"Unpack": {streamed: []string{"packed"}},
 	}[k.Signature]
+}
+
+// prefetching returns a schedule that fetches each of the streamed buffers so many bytes ahead.
+func (t tile) prefetching(s codegen.Schedule, distance int) codegen.Schedule {
+	for _, buffer := range t.streamed {
+		s = s.With(buffer, codegen.Prefetch, distance)
+	}
+	return s
 }
 
 // plainLoops is the least that a target needs to run a kernel: which axes have the lanes. It goes by their names, so a new
@@ -161,16 +171,16 @@ func (j Job) use(k *kernels.Kernel, isa emit.ISA) codegen.Use {
 			use.Sizes["tokens"] = 8
 		}
 		use.Steps = map[string][]int{"row": rows, "token": tokens}
-	case "Attend", "AttendValues":
+	case "Attend":
 		queries := []int{1, 2, 3, 4, 6, 8, 12, 16} // each divides [kernels.MaxQueries]
 		if isa.Name == emit.Portable {
 			queries = queries[:1]
 		}
-		use.Sizes["queries"], use.Sizes["pages"], use.Sizes["chunks"] = kernels.MaxQueries, kernels.Segment/kernels.Page, headChunks
+		use.Sizes["queries"], use.Sizes["pages"], use.Sizes["chunks"] = kernels.MaxQueries, 4*kernels.SegmentPages, headChunks
 		if j.Size > 0 {
 			use.Sizes["queries"], queries = j.Size, []int{j.Size}
 		}
-		use.Steps = map[string][]int{"query": queries}
+		use.Steps, use.Panel = map[string][]int{"query": queries}, kernels.Chunk
 	case "Delta", "Merge", "RopeAdjacent", "RopeHalves", "StoreKeys", "StoreValues":
 		use.Sizes["chunks"] = headChunks
 	}

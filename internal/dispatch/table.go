@@ -52,7 +52,7 @@ func keysOf(v *abi.Variant) (all []Key) {
 	}
 	for key.Class = abi.One; key.Class <= abi.Many; key.Class <<= 1 {
 		key.Size = 0
-		if key.Class == abi.One && (key.Kernel == "Attend" || key.Kernel == "AttendValues") {
+		if key.Class == abi.One && key.Kernel == "Attend" {
 			key.Size = max(v.Steps["query"], 1)
 		}
 		if (v.Races|v.Default)&key.Class != 0 {

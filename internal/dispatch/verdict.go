@@ -51,7 +51,7 @@ func (t *Table) stale(cause, format string, args ...any) Verdict {
 // retired says what became of some keys of version 1, by their first parts.
 var retired = map[string]string{
 	"chunk-bytes": "the cache block is no longer a knob, but a part of each matmul's schedule",
-	"Weigh":       "the kernel is now AttendValues, which has crowns of its own",
+	"Weigh":       "the kernel is now a part of Attend",
 }
 
 func unknown(what, key string) Verdict {

@@ -1,20 +1,20 @@
 package kernels
 
 import (
-	"fmt"
-	"strings"
+	"math"
 
 	"github.com/crown/crown/ir"
 )
 
-// Attention works on one KV head at a time. A sequence is cut into segments at fixed positions. [Attend] and [AttendValues] make
-// a partial result of each, and [Merge] folds those in order, so the bits depend neither on how the segments are shared
-// out nor on which queries go together.
+// Attention works on one KV head at a time. A sequence is cut into segments at fixed positions. Each has its own softmax,
+// and their results are folded in order, by [Attend] or later by [Merge]. So the bits depend neither on how the segments are
+// shared out nor on which queries go together.
 const (
-	Page       = Chunk    // positions in a page
-	Segment    = 8 * Page // positions in a segment
-	MaxDim     = 512      // channels in a head
-	MaxQueries = 48       // queries in one call of Attend
+	Page         = Chunk // positions in a page
+	SegmentPages = 8
+	Segment      = SegmentPages * Page // positions in a segment
+	MaxDim       = 512                 // channels in a head
+	MaxQueries   = 48                  // queries in one call of Attend
 
 	// Pitch is the distance between queries, and between partial results. It is constant so that a tile of queries
 	// needs one address, and no power of two so that they fall in different cache sets.
@@ -25,248 +25,109 @@ const (
 	// NoSink is the sink of a head that has none.
 	NoSink = lowest
 
-	// WeightPitch is the distance between queries' weights for a segment.
+	// WeightPitch is the distance between queries' weights for a segment. Their [blend] follows them.
 	WeightPitch = Segment + 16
 
 	peakAt = MaxDim     // where a partial result keeps its greatest score
 	massAt = MaxDim + 1 // and the sum of its weights
 )
 
-// Attend writes each query's weights for the positions of one segment, not yet normalized, and to its partial result their
-// peak and mass.
+// Attend is flash attention of some queries over consecutive pages of one KV head. It takes a segment at a time through both
+// products, and folds that into a partial result with the online softmax.
 //
-// table lists the segment's pages from the position start on, and a query sees the last window positions below its length.
-// Pages that no query sees may be left out at either end, which changes no result.
-func Attend(c Codec) *Kernel {
-	return forCodec("Attend", c, func(b *ir.Builder) {
-		s := oneSegment(b, c, "keys", b.Output)
-		q, lengths := b.Input("q").Tensor(ir.F32, ir.Strided(s.queries, Pitch), s.keys.chunks.Mul(Chunk)), b.Input("lengths").Tensor(ir.I32, s.queries)
-		s.start, s.scale, s.window = b.Size("start"), b.Scalar("scale"), b.Size("window")
-		s.q = func(query, c ir.Value) ir.Value { return q.At(query, c) }
-		s.length = func(query ir.Value) ir.Value { return lengths.At(query) }
-		if c == Q8 {
-			s.score(b, s.keyBytes(b))
-		} else {
-			s.score(b, s.keyFloats(b))
-		}
-	})
-}
-
-// AttendValues completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
-func AttendValues(c Codec) *Kernel {
-	return forCodec("AttendValues", c, func(b *ir.Builder) {
-		if s := oneSegment(b, c, "values", b.Input); c == Q8 {
-			s.weigh(b, s.valueBytes(b))
-		} else {
-			s.weigh(b, s.valueFloats(b))
-		}
-	})
-}
-
-func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) segment {
-	s := segment{queries: b.Size("queries"), pages: b.Size("pages")}
-	s.keys = newPool(b, b.Input(side), c, side == "values", 1, b.Size("chunks"), b.Size("pool_pages"))
-	table := b.Input("table").Tensor(ir.I32, s.pages).Below(s.keys.pages)
-	s.scores = weights("weights").Tensor(ir.F32, ir.Strided(s.queries, WeightPitch), s.pages.Mul(Page))
-	s.values, s.partial = s.keys, b.Output("partial").Tensor(ir.F32, s.queries, Pitch)
-	s.page = func(i ir.Value) ir.Value { return table.At(i) }
-	s.result = func(query ir.Value) ir.Value { return query }
-	return s
-}
-
-// Heads is the shape that an [AttendBatch] is made for.
-type Heads struct {
-	Dim   int // channels in a head: whole chunks, up to MaxDim
-	Group int // query heads to a KV head
-	Span  int // the most tokens that go through a KV head together
-
-	Keys, Values Codec
-}
-
-// String is the shape's part in a variant's name.
-func (h Heads) String() string {
-	name := fmt.Sprintf("%dx%dx%d", h.Span, h.Group, h.Dim)
-	if h.Keys == F16 && h.Values == F16 {
-		return name
-	}
-	return fmt.Sprintf("%s_k%v_v%v", name, h.Keys, h.Values)
-}
-
-// ParseHeads is the inverse of [Heads.String].
-func ParseHeads(name string) (h Heads, ok bool) {
-	shape, codecs, _ := strings.Cut(name, "_k")
-	keys, values, _ := strings.Cut(codecs, "_v")
-	h.Keys, _ = CodecNamed(keys)
-	h.Values, _ = CodecNamed(values)
-	_, err := fmt.Sscanf(shape, "%dx%dx%d", &h.Span, &h.Group, &h.Dim)
-	return h, err == nil && h.String() == name
-}
-
-// SpanWords is the size of a span in int32s: its first token, its number of tokens, and where its sequence's pages
-// start in the tables.
-const SpanWords = 3
-
-// AttendBatch is [Attend] and [AttendValues] for every span, KV head and segment, for a device that wants them all in one call.
-// It multiplies in floats whatever the codec.
+// With a segment_stride of 0 all segments share one running result, and otherwise each has its own. Those of the first fresh
+// segments start empty, and the others go on from what they hold. weights is only a place to work.
 //
-// A token sees the window that ends at its position. partial is for the tokens from first_token on, and a span's segments
-// count from the first that it sees. The pools are those of the KV heads from first_head on. A segment outside a token's
-// window gets a result that [Merge] weighs with zero.
-func AttendBatch(h Heads) *Kernel {
-	return declare(Kernel{Name: "AttendBatch", Format: h.String(), Heads: h, Describe: func(b *ir.Builder) { attendBatch(b, h) }})
+// table lists the pages from first_page on, and a query sees the last window positions below its length. Pages that no query
+// sees may be left out at either end, which changes no result.
+func Attend(keys, values Codec) *Kernel {
+	h := Heads{Keys: keys, Values: values}
+	format := keys.Tag()
+	if keys != values {
+		format = h.codecs()
+	}
+	return declare(Kernel{Name: "Attend", Format: format, Heads: h, Describe: func(b *ir.Builder) { attend(b, keys, values) }})
 }
 
-func attendBatch(b *ir.Builder, h Heads) {
-	if h.Dim < Chunk || h.Dim > MaxDim || h.Dim%Chunk != 0 || h.Group < 1 || h.Span < 1 {
-		b.Failf("heads of %v: want a Span and a Group of at least 1, and a Dim of whole chunks of %d up to %d", h, Chunk, MaxDim)
-	}
-	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
-	firstToken, tokens, queryHeads, segments := b.Size("first_token"), b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
-	chunks, poolPages, allTokens := b.Int(h.Dim/Chunk), b.Size("pool_pages"), firstToken.Add(tokens)
-	q, positions := b.Input("q").Tensor(ir.F32, allTokens.Mul(queryHeads), h.Dim), b.Input("positions").Tensor(ir.I32, allTokens)
-	spans := b.Input("spans").Tensor(ir.I32, firstSpan.Add(spanCount), SpanWords)
-	tables := b.Input("tables").Tensor(ir.I32, b.Size("table_pages")).Below(poolPages)
-	keys := newPool(b, b.Input("keys"), h.Keys, false, heads, chunks, poolPages)
-	values := newPool(b, b.Input("values"), h.Values, true, heads, chunks, poolPages)
-	s := segment{partial: b.Output("partial").Tensor(ir.F32, segments.Mul(tokens).Mul(queryHeads), Pitch), scale: b.Scalar("scale"), window: b.Size("window")}
-	s.scores = b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Tensor(ir.F32, h.Span*h.Group, WeightPitch)
+func attend(b *ir.Builder, keys, values Codec) {
+	queries, pages, firstPage, chunks, poolPages := b.Size("queries"), b.Size("pages"), b.Size("first_page"), b.Size("chunks"), b.Size("pool_pages")
+	s := segment{queries: queries, scale: b.Scalar("scale").Mul(math.Log2E), window: b.Size("window")}
+	q, lengths := b.Input("q").Tensor(ir.F32, ir.Strided(queries, Pitch), chunks.Mul(Chunk)), b.Input("lengths").Tensor(ir.I32, queries)
+	table := b.Input("table").Tensor(ir.I32, pages).Below(poolPages)
+	s.keys, s.values = newPool(b, b.Input("keys"), keys, false, 1, chunks, poolPages), newPool(b, b.Input("values"), values, true, 1, chunks, poolPages)
+	s.scores = b.Output("weights").Tensor(ir.F32, queries, WeightPitch)
+	before := firstPage.Rem(SegmentPages) // pages of the first segment that are left out
+	segments := before.Add(pages).Add(SegmentPages - 1).Div(SegmentPages)
+	partial, fresh := b.Output("partial").Tensor(ir.F32, apart(b, segments, "segment_stride"), queries, Pitch), b.Size("fresh")
+	s.q = func(query, c ir.Value) ir.Value { return q.At(query, c) }
+	s.length = func(query ir.Value) ir.Value { return lengths.At(query) }
 
-	b.For("span", spanCount, func(span ir.Value) {
-		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span), i) }
-		first, count, table := field(0), b.Int(1), field(2)
-		if h.Span > 1 {
-			count = field(1)
-		}
-		oldest := positions.At(first).Add(1).Sub(s.window).Max(0)
-		lastPage := positions.At(first.Add(count).Sub(1)).Div(Page)
-		b.For("head", heads, func(head ir.Value) {
-			b.For("segment", segments, func(segment ir.Value) {
-				token := func(query ir.Value) ir.Value { return first.Add(query.Div(h.Group)) }
-				row := func(query ir.Value) ir.Value {
-					return token(query).Mul(queryHeads).Add(firstHead.Add(head).Mul(h.Group)).Add(query.Rem(h.Group))
-				}
-				edge := oldest.Div(Segment).Add(segment).Mul(Segment / Page)
-				seen := edge.Max(oldest.Div(Page))
-				firstPage := seen.Min(lastPage)
-				s.keys, s.values = keys.of(head), values.of(head)
-				s.queries, s.start = count.Mul(h.Group), seen.Mul(Page)
-				s.pages = edge.Add(Segment/Page - 1).Min(lastPage).Sub(firstPage).Add(1).Min(Segment / Page)
-				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query), c) }
-				s.length = func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
-				s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(firstPage).Add(i)) }
-				s.result = func(query ir.Value) ir.Value {
-					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query))
-				}
-				s.score(b, s.keyFloats(b))
-				s.weigh(b, s.valueFloats(b))
-			})
+	keyProduct, valueProduct := segment.keyFloats, segment.valueFloats
+	if keys == Q8 {
+		keyProduct = s.roundQueries(b).keyBytes
+	}
+	if values == Q8 {
+		valueProduct = segment.valueBytes
+	}
+	b.Fold("segment", segments, nil, func(i ir.Value, _ []ir.Value) []ir.Value {
+		edge := i.Mul(SegmentPages).Sub(before)
+		first := edge.Max(0)
+		s.start, s.pages = firstPage.Add(first).Mul(Page), edge.Add(SegmentPages).Min(pages).Sub(first).Max(0).Min(SegmentPages)
+		s.page = func(page ir.Value) ir.Value { return table.At(first.Add(page)) }
+		b.For("empty", fresh.Sub(i).Max(0).Min(1).Mul(queries), func(query ir.Value) {
+			partial.Set(b.Float(lowest), i, query, peakAt)
+			partial.Set(b.Float(0), i, query, massAt)
+			b.For("channel", chunks.Mul(Chunk), func(c ir.Value) { partial.Set(b.Float(0), i, query, c) })
 		})
+		s.score(b, keyProduct(s, b), func(score, _, _ ir.Value) ir.Value { return score })
+		s.maskEdges(b)
+		s.softmax(b, func(query, peak, mass ir.Value) {
+			top, m := blendOf(b, partial.At(i, query, peakAt), peak)
+			partial.Set(top, i, query, peakAt)
+			partial.Set(m.of(partial.At(i, query, massAt), mass), i, query, massAt)
+			s.scores.Set(m.old, query, Segment)
+			s.scores.Set(m.added, query, Segment+1)
+		})
+		s.weigh(b, valueProduct(s, b), func(query, c, sum ir.Value) {
+			m := blend{s.scores.At(query, Segment), s.scores.At(query, Segment+1)}
+			partial.Set(m.of(partial.At(i, query, c), sum), i, query, c)
+		})
+		return nil
 	})
 }
 
-// segment is some queries, and one segment of one KV head.
-type segment struct {
-	keys, values    pool
-	scores, partial ir.Tensor
+// A blend is a step of the online softmax: the weights of a running result, and of one that joins it. A result that joins an
+// empty one keeps its bits.
+type blend struct{ old, added ir.Value }
 
-	queries, pages, start, scale, window ir.Value
-
-	q              func(query, c ir.Value) ir.Value
-	length, result func(query ir.Value) ir.Value // result is its row of partial
-	page           func(i ir.Value) ir.Value
+// blendOf takes the two results' peaks, and also returns the new one.
+func blendOf(b *ir.Builder, old, added ir.Value) (ir.Value, blend) {
+	top := old.Max(added)
+	return top, blend{falloff(b, old, top), falloff(b, added, top)}
 }
 
-// The two products: of a query with the key at an offset in a page, and of its weights with one channel of the values.
-type (
-	keyProduct   func(page, offset, query ir.Value) ir.Value
-	valueProduct func(c, query ir.Value) ir.Value
-)
+func (m blend) of(old, added ir.Value) ir.Value { return added.FMA(m.added, old.Mul(m.old)) }
 
-// keyFloats adds up a key's products in the order of its channels.
-func (s segment) keyFloats(b *ir.Builder) keyProduct {
-	halves := 1 // only where they differ do they need a loop
-	if s.keys.codec == Q4 {
-		halves = 2
-	}
-	return func(page, offset, query ir.Value) ir.Value {
-		return b.Accumulate("part", s.keys.chunks, b.Float(0), func(chunk, sum ir.Value) ir.Value {
-			return b.Accumulate("half", halves, sum, func(half, sum ir.Value) ir.Value {
-				return b.Accumulate("depth", Chunk/halves, sum, func(i, sum ir.Value) ir.Value {
-					return s.keys.block(s.page(page), offset, chunk).get(half, i).FMA(s.q(query, chunk.Mul(Chunk).Add(half.Mul(Chunk/2)).Add(i)), sum)
-				})
-			})
-		})
-	}
-}
-
-func (s segment) score(b *ir.Builder, product keyProduct) {
-	b.For("page", s.pages, func(page ir.Value) {
-		b.For("key", Page, func(offset ir.Value) {
-			b.For("query", s.queries, func(query ir.Value) {
-				dot := product(page, offset, query)
-				key := page.Mul(Page).Add(offset)
-				position, masked := s.start.Add(key), b.Float(lowest)
-				score := position.Add(s.window).IfLess(s.length(query), masked, dot.Mul(s.scale))
-				s.scores.Set(position.IfLess(s.length(query), score, masked), query, key)
-			})
-		})
-	})
-	b.For("softmax", s.queries, func(query ir.Value) {
-		peak := rowMax(b, s.pages, lowest, func(key ir.Value) ir.Value { return s.scores.At(query, key) })
-		mass := rowSum(b, s.pages, func(key ir.Value) ir.Value {
-			w := weight(b, s.scores.At(query, key), peak)
-			s.scores.Set(w, query, key)
-			return w
-		})
-		s.partial.Set(peak, s.result(query), peakAt)
-		s.partial.Set(mass, s.result(query), massAt)
-	})
-}
-
-// valueFloats adds up a channel's products in the order of their positions.
-func (s segment) valueFloats(b *ir.Builder) valueProduct {
-	return func(c, query ir.Value) ir.Value {
-		half, i := b.Int(0), c.Rem(Chunk)
-		if s.values.codec == Q4 {
-			half, i = c.Div(Chunk/2).Rem(2), c.Rem(Chunk/2)
-		}
-		return b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
-			return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
-				v := s.values.block(s.page(page), offset, c.Div(Chunk)).get(half, i)
-				return v.FMA(s.scores.At(query, page.Mul(Page).Add(offset)), sum)
-			})
-		})
-	}
-}
-
-func (s segment) weigh(b *ir.Builder, product valueProduct) {
-	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
-		b.For("query", s.queries, func(query ir.Value) { s.partial.Set(product(c, query), s.result(query), c) })
-	})
-}
-
-// weight is e^(score - peak), or exactly 0 where that is too small to matter, as for a masked position. A score
-// that is not finite gives a NaN.
-func weight(b *ir.Builder, score, peak ir.Value) ir.Value {
-	gap := score.Sub(peak)
-	return taint(b, gap.IfLess(-50, b.Float(0), gap.Exp()), gap)
-}
-
-// Merge folds the partial results of each token's heads, segment by segment, with the online softmax, and writes the
-// heads side by side. A head's sink is the score of one more position, whose value is zero.
+// Merge folds the partial results of each token's heads as [Attend] does, and writes the heads side by side. A head's sink is
+// the score of one last position, whose value is zero.
 var Merge = register("Merge", "", func(b *ir.Builder) {
 	tokens, heads, segments, dim := b.Size("tokens"), b.Size("heads"), b.Size("segments"), b.Size("chunks").Mul(Chunk)
 	partial := b.Input("partial").Tensor(ir.F32, apart(b, segments, "segment_stride"), tokens, heads, Pitch)
 	sinks, out := b.Input("sinks").Tensor(ir.F32, heads), b.Output("out").Tensor(ir.F32, tokens, heads, dim)
+	join := func(sofar []ir.Value, peak, mass, sum ir.Value) []ir.Value {
+		top, m := blendOf(b, sofar[0], peak)
+		return []ir.Value{top, m.of(sofar[1], mass), m.of(sofar[2], sum)}
+	}
 	eachChannel(b, tokens, heads, dim, func(token, head, c ir.Value) {
-		sink := []ir.Value{sinks.At(head), b.Float(1), b.Float(0)}
-		all := b.Fold("segment", segments, sink, func(segment ir.Value, sofar []ir.Value) []ir.Value {
-			peak, mass, sum := sofar[0], sofar[1], sofar[2]
-			at := func(i any) ir.Value { return partial.At(segment, token, head, i) }
-			top := peak.Max(at(peakAt))
-			old, added := weight(b, peak, top), weight(b, at(peakAt), top)
-			return []ir.Value{top, at(massAt).FMA(added, mass.Mul(old)), at(c).FMA(added, sum.Mul(old))}
+		result := func(segment ir.Value) (peak, mass, sum ir.Value) {
+			return partial.At(segment, token, head, peakAt), partial.At(segment, token, head, massAt), partial.At(segment, token, head, c)
+		}
+		peak, mass, sum := result(b.Int(0))
+		all := b.Fold("segment", segments.Sub(1), []ir.Value{peak, mass, sum}, func(segment ir.Value, sofar []ir.Value) []ir.Value {
+			peak, mass, sum := result(segment.Add(1))
+			return join(sofar, peak, mass, sum)
 		})
+		all = join(all, sinks.At(head).Mul(math.Log2E), b.Float(1), b.Float(0))
 		out.Set(all[2].Div(all[1]), token, head, c)
 	})
 })

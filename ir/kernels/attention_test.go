@@ -3,6 +3,7 @@ package kernels_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -84,22 +85,21 @@ func rounded(values []float64, top float64) (kept []float64) {
 
 func partialOf(t *testing.T, c cache, args irtest.Args) []byte {
 	t.Helper()
-	args = irtest.Run(t, irtest.IR(t, kernels.Attend(c.KeyCodec)), args)
-	return irtest.Run(t, irtest.IR(t, kernels.AttendValues(c.ValueCodec)), args).Bytes("partial")
+	return irtest.Run(t, irtest.IR(t, kernels.Attend(c.KeyCodec, c.ValueCodec)), args).Bytes("partial")
 }
 
 // attend runs the queries over the pages that the longest one needs.
 func (seq sequence) attend(t *testing.T, q []float64, lengths []int, scale float64) []float64 {
 	t.Helper()
-	needed := irtest.RoundUp(slices.Max(lengths), kernels.Page) / kernels.Page
-	var partials [][]byte
-	for pages := range slices.Chunk(seq.pages[:needed], kernels.Segment/kernels.Page) {
-		args := seq.cache.Attend(q, lengths, pages, len(partials)*kernels.Segment, scale)
-		args["window"] = seq.window
-		partials = append(partials, partialOf(t, seq.cache, args))
-	}
+	args := seq.cache.Attend(q, lengths, seq.pages[:irtest.RoundUp(slices.Max(lengths), kernels.Page)/kernels.Page], 0, scale)
+	args["window"] = seq.window
+	return seq.merge(t, partialOf(t, seq.cache, args))
+}
+
+func (seq sequence) merge(t *testing.T, partials ...[]byte) []float64 {
+	t.Helper()
 	args := mergeArgs(partials, seq.cache.Dim)
-	args["sinks"] = irtest.Floats(slices.Repeat([]float64{seq.sink}, len(lengths))...)
+	args["sinks"] = irtest.Floats(slices.Repeat([]float64{seq.sink}, args.Int("heads"))...)
 	return irtest.Run(t, irtest.IR(t, kernels.Merge), args).Floats("out")
 }
 
@@ -209,6 +209,30 @@ func TestAttentionOfAQueryIgnoresItsBatchAndItsPages(t *testing.T) {
 		}
 		together := storeAs(t, s, dim, keys, values, c, c).attend(t, q, lengths, 0.5)
 		checkRows(t, together, dim, dim, func(query, c int) (_, _ float64) { return alone[query*dim+c], 0 })
+	}
+}
+
+// Threads share a decode step's segments out, while a prefill's are folded as they come, in one call or in several.
+func TestAttentionIgnoresHowItsSegmentsAreFolded(t *testing.T) {
+	const dim, segments, skipped = 32, 3, 2 // pages that no query sees
+	s, lengths := irtest.NewSource(1), []int{2*kernels.Segment + 40, 2*kernels.Segment - 3}
+	size, q := lengths[0]*dim, s.Normal(len(lengths)*dim, 3)
+	for _, c := range kernels.Codecs() {
+		seq := storeAs(t, s, dim, s.Normal(size, 1), s.Normal(size, 1), c, c)
+		seq.window, seq.sink = lengths[1]-skipped*kernels.Page-5, 1.5
+		want := seq.attend(t, q, lengths, 0.3)
+		part := func(from, to int, more irtest.Args) []byte {
+			args := seq.cache.Attend(q, lengths, seq.pages[from:to], from*kernels.Page, 0.3)
+			args["window"] = seq.window
+			maps.Copy(args, more)
+			return partialOf(t, seq.cache, args)
+		}
+		stride := len(lengths) * kernels.Pitch
+		apart := part(skipped, len(seq.pages), irtest.Args{"partial": irtest.Poison(4 * segments * stride), "segment_stride": stride, "fresh": segments})
+		resumed := part(kernels.SegmentPages, len(seq.pages), irtest.Args{"partial": part(skipped, kernels.SegmentPages, nil), "fresh": 0})
+		for _, got := range [][]float64{seq.merge(t, slices.Collect(slices.Chunk(apart, 4*stride))...), seq.merge(t, resumed)} {
+			checkRows(t, got, dim, dim, func(query, c int) (_, _ float64) { return want[query*dim+c], 0 })
+		}
 	}
 }
 

@@ -45,18 +45,25 @@ func (c coded) set(b *ir.Builder, x func(i ir.Value) ir.Value) {
 	if c.codes.Min < 0 {
 		c.Store(ir.I32, c.start.Add(Chunk+4), b.Sum("lane", Chunk, code).Mul(-128))
 	} else {
-		b.For("lane", Chunk, func(i ir.Value) { code(i) })
+		b.For("column", Chunk, func(i ir.Value) { code(i) })
 	}
 }
 
-// keyBytes rounds the queries, and returns their product with a key.
-func (s segment) keyBytes(b *ir.Builder) keyProduct {
-	q := newCoded(b, "codes", MaxDim/Chunk, ir.Range{Min: -maxQueryCode, Max: maxQueryCode})
+// roundedQueries finds a chunk of a query.
+type roundedQueries func(query, chunk ir.Value) coded
+
+func (s segment) roundQueries(b *ir.Builder) roundedQueries {
+	q := newCoded(b, "query_codes", MaxDim/Chunk, ir.Range{Min: -maxQueryCode, Max: maxQueryCode})
 	b.For("rounding", s.queries, func(query ir.Value) {
 		b.For("run", s.keys.chunks, func(chunk ir.Value) {
 			q(query, chunk).set(b, func(i ir.Value) ir.Value { return s.q(query, chunk.Mul(Chunk).Add(i)) })
 		})
 	})
+	return q
+}
+
+// keyBytes is the queries' product with a key.
+func (q roundedQueries) keyBytes(s segment, b *ir.Builder) keyProduct {
 	return func(page, offset, query ir.Value) ir.Value {
 		return b.OrderedDot("part", s.keys.chunks, func(chunk ir.Value) (_, _ ir.Value) {
 			q, k := q(query, chunk), s.keys.block(s.page(page), offset, chunk)
@@ -69,7 +76,7 @@ func (s segment) keyBytes(b *ir.Builder) keyProduct {
 
 // valueBytes rounds the weights times their positions' scales, and returns their product with a channel of the values.
 func (s segment) valueBytes(b *ir.Builder) valueProduct {
-	w := newCoded(b, "codes", Segment/Page, ir.Range{Max: maxWeightCode})
+	w := newCoded(b, "weight_codes", SegmentPages, ir.Range{Max: maxWeightCode})
 	b.For("run", s.pages, func(page ir.Value) {
 		b.For("rounding", s.queries, func(query ir.Value) {
 			w(query, page).set(b, func(offset ir.Value) ir.Value {

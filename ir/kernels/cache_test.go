@@ -27,12 +27,12 @@ func (c cache) Store(pool []byte, x []float64, slots []int, stride int) irtest.A
 	}
 }
 
-// Attend returns the arguments for the queries q over the segment that has these pages and starts at start.
+// Attend returns the arguments for the queries q over these pages, from the position start on. They share one result.
 func (c cache) Attend(q []float64, lengths, pages []int, start int, scale float64) irtest.Args {
 	return irtest.Args{
 		"q": irtest.Strided(q, c.Dim, kernels.Pitch), "lengths": irtest.Ints(lengths...), "table": irtest.Ints(pages...), "keys": c.Keys, "values": c.Values,
 		"weights": irtest.Poison(4 * len(lengths) * kernels.WeightPitch), "partial": irtest.Poison(4 * len(lengths) * kernels.Pitch),
-		"queries": len(lengths), "pages": len(pages), "start": start,
+		"queries": len(lengths), "pages": len(pages), "first_page": start / kernels.Page, "segment_stride": 0, "fresh": 1,
 		"chunks": c.Dim / kernels.Chunk, "pool_pages": c.Pages, "scale": scale, "window": kernels.NoWindow,
 	}
 }

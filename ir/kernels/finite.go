@@ -32,3 +32,9 @@ func magnitude(x ir.Value) ir.Value { return x.Abs().Cast() }
 
 // ranked is x, or [highest] if that is not finite, so that it comes first among a row's values.
 func ranked(b *ir.Builder, x ir.Value) ir.Value { return x.IfFinite(x, b.Float(highest)) }
+
+// weight is e^(score - peak), or exactly 0 where that is too small to matter. A score that is not finite gives a NaN.
+func weight(b *ir.Builder, score, peak ir.Value) ir.Value {
+	gap := score.Sub(peak)
+	return taint(b, gap.IfLess(-50, b.Float(0), gap.Exp()), gap)
+}

@@ -75,7 +75,10 @@ func Plain() []*Kernel {
 func All(formats []quant.Format) []*Kernel {
 	all := append(slices.Concat(Plain(), Composed()), Read, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
 	for _, c := range Codecs() {
-		all = append(all, StoreKeys(c), StoreValues(c), Attend(c), AttendValues(c))
+		all = append(all, StoreKeys(c), StoreValues(c))
+		for _, values := range Codecs() {
+			all = append(all, Attend(c, values))
+		}
 	}
 	for _, f := range formats {
 		all = append(all, MatMul(f), Quantize(f), Repack(f), Embed(f), MatMulExperts(f), MatMulGrouped(f), Peak(f, false), Peak(f, true))

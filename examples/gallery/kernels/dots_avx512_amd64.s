@@ -19,9 +19,11 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         80(DI), BX
 	SHRQ         $0x02, BX
 	IMUL3Q       $+4, BX, CX
-	MOVQ         CX, 296(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         72(DI), CX
 	MOVQ         CX, 384(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
 	MOVQ         64(DI), CX
 	IMUL3Q       $-4, BX, DX
 	ADDQ         DX, CX
@@ -38,21 +40,19 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 352(DI)
-	MOVQ         296(DI), CX
+	MOVQ         264(DI), CX
 	MOVQ         352(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 264(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
-	MOVQ         296(DI), DX
+	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 304(DI)
 	MOVQ         352(DI), CX
 	IMUL3Q       $+3, CX, CX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 312(DI)
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z2
 	MOVL         $0x01010101, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0xff80ff80, AX
@@ -115,7 +115,7 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	JLT          vector1_end
 
 vector1:
-	MOVQ   296(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
 	MOVQ   384(DI), SI
 	IMULQ  SI, CX
@@ -123,7 +123,7 @@ vector1:
 	MOVQ   392(DI), CX
 	MOVQ   400(DI), SI
 	ADDQ   SI, CX
-	MOVQ   264(DI), SI
+	MOVQ   296(DI), SI
 	ADDQ   BX, SI
 	MOVQ   384(DI), R8
 	IMULQ  R8, SI
@@ -162,33 +162,33 @@ i2:
 	VPANDD     (R12), Z1, Z12
 	LEAQ       (CX)(R11*1), R13
 	VPMADDUBSW (R13), Z12, Z13
-	LEAQ       (SI)(R11*1), R14
-	VPMADDUBSW (R14), Z12, Z14
-	LEAQ       (R8)(R11*1), R15
-	VPMADDUBSW (R15), Z12, Z15
-	LEAQ       (R9)(R11*1), R11
-	VPMADDUBSW (R11), Z12, Z12
 	VPMADDWD   Z2, Z13, Z13
 	VPADDD     Z13, Z8, Z8
-	VPMADDWD   Z2, Z14, Z13
+	LEAQ       (SI)(R11*1), R14
+	VPMADDUBSW (R14), Z12, Z13
+	VPMADDWD   Z2, Z13, Z13
 	VPADDD     Z13, Z9, Z9
-	VPMADDWD   Z2, Z15, Z13
+	LEAQ       (R8)(R11*1), R15
+	VPMADDUBSW (R15), Z12, Z13
+	VPMADDWD   Z2, Z13, Z13
 	VPADDD     Z13, Z10, Z10
+	LEAQ       (R9)(R11*1), R11
+	VPMADDUBSW (R11), Z12, Z12
 	VPMADDWD   Z2, Z12, Z12
 	VPADDD     Z12, Z11, Z11
 	VMOVUPS    (R12), Z12
 	VPSRLD     $0x07, Z12, Z12
 	VPANDD     Z3, Z12, Z12
 	VPMADDUBSW (R13), Z12, Z13
-	VPMADDUBSW (R14), Z12, Z14
-	VPMADDUBSW (R15), Z12, Z15
-	VPMADDUBSW (R11), Z12, Z12
 	VPMADDWD   Z4, Z13, Z13
 	VPADDD     Z13, Z8, Z8
-	VPMADDWD   Z4, Z14, Z13
+	VPMADDUBSW (R14), Z12, Z13
+	VPMADDWD   Z4, Z13, Z13
 	VPADDD     Z13, Z9, Z9
-	VPMADDWD   Z4, Z15, Z13
+	VPMADDUBSW (R15), Z12, Z13
+	VPMADDWD   Z4, Z13, Z13
 	VPADDD     Z13, Z10, Z10
+	VPMADDUBSW (R11), Z12, Z12
 	VPMADDWD   Z4, Z12, Z12
 	VPADDD     Z12, Z11, Z11
 	ADDQ       $+1, R10
@@ -376,7 +376,7 @@ vector1_end:
 	JLT  vector5_end
 
 vector5:
-	MOVQ   296(DI), CX
+	MOVQ   264(DI), CX
 	MOVQ   288(DI), SI
 	ADDQ   SI, CX
 	ADDQ   BX, CX

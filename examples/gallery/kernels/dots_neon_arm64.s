@@ -182,27 +182,27 @@ i2:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x8b0b00ce // add x14, x6, x11
-	WORD $0x3dc001cf // ldr q15, [x14, #0]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x8b0b00ef // add x15, x7, x11
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3dc00171 // ldr q17, [x11, #0]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x8b0b00ce // add x14, x6, x11
+	WORD $0x3dc001ce // ldr q14, [x14, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x8b0b00ef // add x15, x7, x11
+	WORD $0x3dc001ee // ldr q14, [x15, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x3dc0016e // ldr q14, [x11, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
 	WORD $0x3dc0018d // ldr q13, [x12, #0]
@@ -212,27 +212,27 @@ i2:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x3dc001cf // ldr q15, [x14, #0]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x3dc00171 // ldr q17, [x11, #0]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
-	WORD $0x4e6029d1 // saddlp v17.4s, v14.8h
-	WORD $0x4ea39e2e // mul v14.4s, v17.4s, v3.4s
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
 	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
+	WORD $0x3dc001ce // ldr q14, [x14, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x3dc001ee // ldr q14, [x15, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x3dc0016e // ldr q14, [x11, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ae // saddlp v14.4s, v13.8h
 	WORD $0x4ea39dcd // mul v13.4s, v14.4s, v3.4s
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
@@ -242,24 +242,24 @@ i2:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x3dc005cf // ldr q15, [x14, #16]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x3dc005f0 // ldr q16, [x15, #16]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x3dc00571 // ldr q17, [x11, #16]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x3dc005ee // ldr q14, [x15, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
 	WORD $0x3dc0058d // ldr q13, [x12, #16]
@@ -269,27 +269,27 @@ i2:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x3dc005cf // ldr q15, [x14, #16]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x3dc005f0 // ldr q16, [x15, #16]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x3dc00571 // ldr q17, [x11, #16]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
-	WORD $0x4e6029d1 // saddlp v17.4s, v14.8h
-	WORD $0x4ea39e2e // mul v14.4s, v17.4s, v3.4s
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
 	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x3dc005ee // ldr q14, [x15, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ae // saddlp v14.4s, v13.8h
 	WORD $0x4ea39dcd // mul v13.4s, v14.4s, v3.4s
 	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
@@ -322,32 +322,32 @@ i3:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
 	WORD $0xf940b80b // ldr x11, [x0, #368]
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x8b09016b // add x11, x11, x9
-	WORD $0x3dc0016f // ldr q15, [x11, #0]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
+	WORD $0x3dc0016e // ldr q14, [x11, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
 	WORD $0xf940bc0c // ldr x12, [x0, #376]
 	WORD $0x8b0c00cc // add x12, x6, x12
 	WORD $0x8b09018c // add x12, x12, x9
-	WORD $0x3dc00190 // ldr q16, [x12, #0]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x3dc0018e // ldr q14, [x12, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
 	WORD $0x8b0800c6 // add x6, x6, x8
 	WORD $0x8b0900c6 // add x6, x6, x9
-	WORD $0x3dc000d1 // ldr q17, [x6, #0]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
 	WORD $0x3dc000ed // ldr q13, [x7, #0]
@@ -357,27 +357,27 @@ i3:
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x3dc0016f // ldr q15, [x11, #0]
-	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
-	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
-	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x3dc00190 // ldr q16, [x12, #0]
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
-	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x3dc000d1 // ldr q17, [x6, #0]
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
-	WORD $0x4e6029d1 // saddlp v17.4s, v14.8h
-	WORD $0x4ea39e2e // mul v14.4s, v17.4s, v3.4s
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
 	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4ea39dcf // mul v15.4s, v14.4s, v3.4s
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0016e // ldr q14, [x11, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x3dc0018e // ldr q14, [x12, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x4e6029cf // saddlp v15.4s, v14.8h
+	WORD $0x4ea39dee // mul v14.4s, v15.4s, v3.4s
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
 	WORD $0x4e6029ae // saddlp v14.4s, v13.8h
 	WORD $0x4ea39dcd // mul v13.4s, v14.4s, v3.4s
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s

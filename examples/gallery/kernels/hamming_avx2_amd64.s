@@ -21,13 +21,13 @@ TEXT ·hamming_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Y0
 	VMOVUPS      Y0, 320(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 912(DI)
+	MOVQ         BX, 816(DI)
 	MOVQ         80(DI), BX
 	SHRQ         $0x02, BX
 	IMUL3Q       $+4, BX, CX
-	MOVQ         CX, 824(DI)
+	MOVQ         CX, 728(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 904(DI)
+	MOVQ         CX, 808(DI)
 	MOVQ         8(DI), CX
 	MOVQ         64(DI), DX
 	IMUL3Q       $-4, BX, SI
@@ -41,23 +41,23 @@ TEXT ·hamming_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, SI
 	MOVLQSX      SI, SI
-	MOVQ         SI, 800(DI)
+	MOVQ         SI, 704(DI)
 	MOVQ         SI, DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 888(DI)
-	MOVQ         824(DI), DX
-	MOVQ         888(DI), SI
+	MOVQ         DX, 792(DI)
+	MOVQ         728(DI), DX
+	MOVQ         792(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 832(DI)
+	MOVQ         DX, 736(DI)
 	MOVQ         SI, DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         824(DI), SI
+	MOVQ         728(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 840(DI)
-	MOVQ         888(DI), DX
+	MOVQ         DX, 744(DI)
+	MOVQ         792(DI), DX
 	IMUL3Q       $+3, DX, DX
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 848(DI)
+	MOVQ         DX, 752(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -66,9 +66,9 @@ TEXT ·hamming_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0403030203020201, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
-	MOVQ         904(DI), DX
+	MOVQ         808(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         904(DI), SI
+	MOVQ         808(DI), SI
 	ANDQ         $+7, SI
 	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
@@ -82,75 +82,75 @@ TEXT ·hamming_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	CMPL         SI, AX
 	CMOVLLT      SI, R8
 	MOVLQSX      R8, R8
-	MOVQ         R8, 896(DI)
+	MOVQ         R8, 800(DI)
 	IMUL3Q       $+32, BX, BX
-	MOVQ         BX, 808(DI)
+	MOVQ         BX, 712(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 816(DI)
-	MOVQ         808(DI), BX
-	MOVQ         816(DI), SI
+	MOVQ         BX, 720(DI)
+	MOVQ         712(DI), BX
+	MOVQ         720(DI), SI
 	ADDQ         SI, BX
-	MOVQ         BX, 856(DI)
-	MOVQ         888(DI), BX
+	MOVQ         BX, 760(DI)
+	MOVQ         792(DI), BX
 	IMUL3Q       $+8, BX, BX
-	MOVQ         808(DI), SI
+	MOVQ         712(DI), SI
 	LEAQ         (SI)(BX*1), BX
-	MOVQ         816(DI), SI
+	MOVQ         720(DI), SI
 	ADDQ         SI, BX
-	MOVQ         BX, 864(DI)
-	MOVQ         888(DI), BX
+	MOVQ         BX, 768(DI)
+	MOVQ         792(DI), BX
 	IMUL3Q       $+16, BX, BX
-	MOVQ         808(DI), SI
+	MOVQ         712(DI), SI
 	LEAQ         (SI)(BX*1), BX
-	MOVQ         816(DI), SI
+	MOVQ         720(DI), SI
 	ADDQ         SI, BX
-	MOVQ         BX, 872(DI)
-	MOVQ         888(DI), BX
+	MOVQ         BX, 776(DI)
+	MOVQ         792(DI), BX
 	IMUL3Q       $+24, BX, BX
-	MOVQ         808(DI), SI
+	MOVQ         712(DI), SI
 	LEAQ         (SI)(BX*1), BX
-	MOVQ         816(DI), SI
+	MOVQ         720(DI), SI
 	ADDQ         SI, BX
-	MOVQ         BX, 880(DI)
+	MOVQ         BX, 784(DI)
 	MOVQ         $+0, BX
-	MOVQ         888(DI), SI
+	MOVQ         792(DI), SI
 	CMPQ         SI, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ    824(DI), SI
+	MOVQ    728(DI), SI
 	ADDQ    BX, SI
-	MOVQ    904(DI), R8
+	MOVQ    808(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+8, SI, SI
-	MOVQ    SI, 920(DI)
-	MOVQ    912(DI), SI
-	MOVQ    920(DI), R8
+	MOVQ    SI, 824(DI)
+	MOVQ    816(DI), SI
+	MOVQ    824(DI), R8
 	ADDQ    R8, SI
-	MOVQ    832(DI), R8
+	MOVQ    736(DI), R8
 	ADDQ    BX, R8
-	MOVQ    904(DI), R9
+	MOVQ    808(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+8, R8, R8
-	MOVQ    R8, 928(DI)
-	MOVQ    912(DI), R8
-	MOVQ    928(DI), R9
+	MOVQ    R8, 832(DI)
+	MOVQ    816(DI), R8
+	MOVQ    832(DI), R9
 	ADDQ    R9, R8
-	MOVQ    840(DI), R9
+	MOVQ    744(DI), R9
 	ADDQ    BX, R9
-	MOVQ    904(DI), R10
+	MOVQ    808(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+8, R9, R9
-	MOVQ    R9, 936(DI)
-	MOVQ    912(DI), R9
-	MOVQ    936(DI), R10
+	MOVQ    R9, 840(DI)
+	MOVQ    816(DI), R9
+	MOVQ    840(DI), R10
 	ADDQ    R10, R9
-	MOVQ    848(DI), R10
+	MOVQ    752(DI), R10
 	ADDQ    BX, R10
-	MOVQ    904(DI), R11
+	MOVQ    808(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+8, R10, R10
-	MOVQ    912(DI), R11
+	MOVQ    816(DI), R11
 	ADDQ    R10, R11
 	VMOVUPS 352(DI), Y2
 	VMOVUPS 352(DI), Y3
@@ -268,7 +268,7 @@ i2:
 
 i2_end:
 	MOVQ $+0, SI
-	MOVQ 896(DI), R8
+	MOVQ 800(DI), R8
 	CMPQ R8, $+1
 	JLT  i3_end
 
@@ -280,9 +280,9 @@ i3:
 	VPCMPGTD     Y7, Y8, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y7
 	IMUL3Q       $+64, DX, R8
-	MOVQ         912(DI), R9
+	MOVQ         816(DI), R9
 	LEAQ         (R8)(R9*1), R9
-	MOVQ         920(DI), R11
+	MOVQ         824(DI), R11
 	LEAQ         (R9)(R11*1), R11
 	VPMOVSXDQ    X7, Y8
 	VMASKMOVPS   (R11), Y8, Y9
@@ -291,13 +291,13 @@ i3:
 	VPMOVSXDQ    X7, Y7
 	VMASKMOVPS   32(R11), Y7, Y9
 	VMOVUPS      Y9, 512(DI)
-	MOVQ         928(DI), R11
+	MOVQ         832(DI), R11
 	LEAQ         (R9)(R11*1), R11
 	VMASKMOVPS   (R11), Y8, Y9
 	VMOVUPS      Y9, 544(DI)
 	VMASKMOVPS   32(R11), Y7, Y9
 	VMOVUPS      Y9, 576(DI)
-	MOVQ         936(DI), R11
+	MOVQ         840(DI), R11
 	LEAQ         (R9)(R11*1), R11
 	VMASKMOVPS   (R11), Y8, Y9
 	VMOVUPS      Y9, 608(DI)
@@ -388,11 +388,11 @@ i3:
 	VPADDQ       Y13, Y5, Y12
 	VPADDQ       448(DI), Y14, Y13
 	VPADDQ       Y15, Y6, Y14
-	VMOVUPS      Y14, 768(DI)
+	VMOVUPS      Y14, 544(DI)
 	VPADDQ       384(DI), Y8, Y8
-	VMOVUPS      Y8, 704(DI)
+	VMOVUPS      Y8, 480(DI)
 	VPADDQ       416(DI), Y7, Y7
-	VMOVUPS      Y7, 736(DI)
+	VMOVUPS      Y7, 512(DI)
 	VMOVUPS      320(DI), Y7
 	VPMOVSXDQ    X7, Y7
 	VMOVUPS      320(DI), Y8
@@ -412,21 +412,21 @@ i3:
 	VPCMPGTQ     Y7, Y14, Y10
 	VBLENDVPS    Y10, Y13, Y9, Y9
 	VMOVUPS      Y9, 448(DI)
-	VMOVUPS      768(DI), Y9
+	VMOVUPS      544(DI), Y9
 	VPCMPGTQ     Y8, Y14, Y10
 	VBLENDVPS    Y10, Y9, Y6, Y6
-	VMOVUPS      704(DI), Y9
+	VMOVUPS      480(DI), Y9
 	VMOVUPS      384(DI), Y10
 	VPCMPGTQ     Y7, Y14, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VMOVUPS      Y10, 384(DI)
-	VMOVUPS      736(DI), Y7
+	VMOVUPS      512(DI), Y7
 	VMOVUPS      416(DI), Y9
 	VPCMPGTQ     Y8, Y14, Y10
 	VBLENDVPS    Y10, Y7, Y9, Y9
 	VMOVUPS      Y9, 416(DI)
 	ADDQ         $+1, SI
-	MOVQ         896(DI), R8
+	MOVQ         800(DI), R8
 	CMPQ         SI, R8
 	JLT          i3
 
@@ -453,42 +453,42 @@ i3_end:
 	VPSHUFD    $0x4e, Y5, Y6
 	VPADDQ     Y6, Y5, Y5
 	IMUL3Q     $+8, BX, SI
-	MOVQ       856(DI), R8
+	MOVQ       760(DI), R8
 	ADDQ       SI, R8
 	VMOVLPD    X2, (R8)
-	MOVQ       864(DI), R8
+	MOVQ       768(DI), R8
 	ADDQ       SI, R8
 	VMOVLPD    X3, (R8)
-	MOVQ       872(DI), R8
+	MOVQ       776(DI), R8
 	ADDQ       SI, R8
 	VMOVLPD    X4, (R8)
-	MOVQ       880(DI), R8
+	MOVQ       784(DI), R8
 	LEAQ       (R8)(SI*1), SI
 	VMOVLPD    X5, (SI)
 	ADDQ       $+1, BX
-	MOVQ       888(DI), SI
+	MOVQ       792(DI), SI
 	CMPQ       BX, SI
 	JLT        vector1
 
 vector1_end:
-	MOVQ   888(DI), BX
+	MOVQ   792(DI), BX
 	IMUL3Q $+4, BX, BX
-	MOVQ   800(DI), SI
+	MOVQ   704(DI), SI
 	ANDQ   $+3, SI
-	MOVQ   SI, 800(DI)
+	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
-	MOVQ   800(DI), R8
+	MOVQ   704(DI), R8
 	CMPQ   R8, $+1
 	JLT    vector4_end
 
 vector4:
-	MOVQ    824(DI), R8
+	MOVQ    728(DI), R8
 	ADDQ    BX, R8
 	ADDQ    SI, R8
-	MOVQ    904(DI), R9
+	MOVQ    808(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+8, R8, R8
-	MOVQ    912(DI), R9
+	MOVQ    816(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS 352(DI), Y2
 	VMOVUPS 352(DI), Y3
@@ -528,7 +528,7 @@ i5:
 
 i5_end:
 	MOVQ $+0, R9
-	MOVQ 896(DI), R10
+	MOVQ 800(DI), R10
 	CMPQ R10, $+1
 	JLT  i6_end
 
@@ -540,7 +540,7 @@ i6:
 	VPCMPGTD     Y4, Y5, Y8
 	VBLENDVPS    Y8, Y6, Y7, Y4
 	IMUL3Q       $+64, DX, R10
-	MOVQ         912(DI), R11
+	MOVQ         816(DI), R11
 	LEAQ         (R10)(R11*1), R11
 	ADDQ         R8, R11
 	VPMOVSXDQ    X4, Y5
@@ -583,7 +583,7 @@ i6:
 	VPCMPGTQ     Y7, Y8, Y5
 	VBLENDVPS    Y5, Y4, Y3, Y3
 	ADDQ         $+1, R9
-	MOVQ         896(DI), R10
+	MOVQ         800(DI), R10
 	CMPQ         R9, R10
 	JLT          i6
 
@@ -593,17 +593,17 @@ i6_end:
 	VPADDQ     Y3, Y2, Y2
 	VPSHUFD    $0x4e, Y2, Y3
 	VPADDQ     Y3, Y2, Y2
-	MOVQ       888(DI), R8
+	MOVQ       792(DI), R8
 	IMUL3Q     $+32, R8, R8
-	MOVQ       808(DI), R9
+	MOVQ       712(DI), R9
 	LEAQ       (R9)(R8*1), R8
-	MOVQ       816(DI), R9
+	MOVQ       720(DI), R9
 	ADDQ       R9, R8
 	IMUL3Q     $+8, SI, R9
 	ADDQ       R9, R8
 	VMOVLPD    X2, (R8)
 	ADDQ       $+1, SI
-	MOVQ       800(DI), R8
+	MOVQ       704(DI), R8
 	CMPQ       SI, R8
 	JLT        vector4
 

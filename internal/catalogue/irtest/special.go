@@ -48,11 +48,6 @@ func (d *draw) special() {
 		d.store()
 	case "Attend":
 		d.attend()
-	case "AttendValues":
-		d.size("pages", 2)
-		d.set("pool_pages", d.args.Int("pages")+1)
-		d.pool("values", d.kernel.Codec, 1)
-		d.run(kernels.Attend(d.kernel.Codec))
 	case "AttendBatch":
 		d.attendBatch()
 	case "Merge": // a mass is positive
@@ -164,13 +159,21 @@ func (d *draw) store() {
 	})
 }
 
+// attend often reaches a second segment, which has a result of its own or joins the first's.
 func (d *draw) attend() {
-	pages, start := d.size("pages", 2), d.IntN(2)*kernels.Segment
+	pages, first := d.size("pages", 2), Pick(d.Source, 0, kernels.SegmentPages-1, 2*kernels.SegmentPages-1)
+	if d.Largest {
+		first = kernels.SegmentPages - 1
+	}
+	if d.Largest || d.IntN(2) == 0 {
+		d.set("segment_stride", 0)
+	}
 	d.set("pool_pages", pages+1)
-	d.args["start"], d.args["window"] = start, Pick(d.Source, kernels.NoWindow, 20)
+	d.args["first_page"], d.args["fresh"], d.args["window"] = first, d.IntN(2), Pick(d.Source, kernels.NoWindow, 20)
 	d.args["scale"] = 1 / math.Sqrt(float64(d.size("chunks", 3)*kernels.Chunk))
-	d.pool("keys", d.kernel.Codec, 1)
-	d.fill("lengths", func(int) float64 { return float64(max(1, start-4+d.IntN(pages*kernels.Page+8))) })
+	d.pool("keys", d.kernel.Heads.Keys, 1)
+	d.pool("values", d.kernel.Heads.Values, 1)
+	d.fill("lengths", func(int) float64 { return float64(max(1, first*kernels.Page-4+d.IntN(pages*kernels.Page+8))) })
 	d.normal("q", Pick(d.Source, 1., 30))
 }
 

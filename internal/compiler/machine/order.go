@@ -103,6 +103,7 @@ func uses(n *ir.Node) []*ir.Node {
 //
 // The order is the program's, except that a node which frees more registers than it takes goes as early as it can.
 // Tiling lists one op for all copies before the next op, which would otherwise keep every copy's temporary alive.
+// A widening that such a node waits for goes early too. Float ops do not, as that would set their latencies end to end.
 func (s survey) order(body, next []*ir.Node, depth int) (order []*ir.Node, lastUser map[*ir.Node]*ir.Node) {
 	local := func(n *ir.Node) bool { return s.depth[n.ID] == depth && !s.lazy[n.ID] }
 	// These are by ID.
@@ -124,20 +125,24 @@ func (s survey) order(body, next []*ir.Node, depth int) (order []*ir.Node, lastU
 	for _, n := range next {
 		waiting[n.ID]++
 	}
-	relieves := func(n *ir.Node) bool {
+	// frees counts the registers that n would free if it came straight after another node, or is 0 if it cannot come then.
+	frees := func(n, after *ir.Node) (freed int) {
 		if !pending[n.ID] || n.Type == ir.Void || n.Op.Loads() { // An access must not pass a store.
-			return false
+			return 0
 		}
-		freed := 0
 		for _, a := range needs[n.ID] {
-			if pending[a.ID] {
-				return false
+			if pending[a.ID] && a != after {
+				return 0
 			}
 			if local(a) && waiting[a.ID] == 1 {
 				freed++
 			}
 		}
-		return freed > 1
+		return freed
+	}
+	relieves := func(n *ir.Node) bool {
+		freed := frees(n, nil)
+		return freed > 1 || freed == 1 && n.Op == ir.OpWiden && len(users[n.ID]) == 1 && frees(users[n.ID][0], n) > 1
 	}
 
 	lastUser = map[*ir.Node]*ir.Node{}

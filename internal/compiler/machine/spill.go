@@ -18,38 +18,38 @@ func slot(n, lanes int) Operand {
 	return Operand{Reg: Args, Imm: spillAt + int64(4*lanes*n), Memory: true}
 }
 
-// house finds each register a place in the spill area. A small call keeps its block on the stack, so a scalar takes only
+// house finds each register a place in the spill area. A small call keeps its block on the stack, so a value takes only
 // its own size, and shares that with those that are never live with it.
 func (p *Program) house(regs []Reg) map[Reg]Operand {
-	type place struct {
-		Operand
-		taken spans
-	}
-	var words []*place
-	next := func(size int) Operand {
-		home := slot(p.staging, p.Lanes)
-		p.housed = (p.housed + size - 1) / size * size
-		home.Imm, p.housed = home.Imm+int64(p.housed), p.housed+size
-		return home
-	}
 	homes, lives := map[Reg]Operand{}, p.lives()
-	for _, r := range regs {
-		if r.Class == Vector {
-			homes[r] = next(4 * p.Lanes)
+	share := func(class Class, size int) {
+		type place struct {
+			Operand
+			taken spans
+		}
+		var places []*place
+		for _, r := range regs {
+			if r.Class != class {
+				continue
+			}
+			at := slices.IndexFunc(places, func(other *place) bool { return !other.taken.overlaps(lives[r.N].spans) })
+			if at < 0 {
+				at, places = len(places), append(places, &place{Operand: p.nextHome(size)})
+			}
+			homes[r], places[at].taken = places[at].Operand, places[at].taken.union(lives[r.N].spans)
 		}
 	}
-	for _, r := range regs {
-		if r.Class == Vector {
-			continue
-		}
-		at := slices.IndexFunc(words, func(w *place) bool { return !w.taken.overlaps(lives[r.N].spans) })
-		if at < 0 {
-			at, words = len(words), append(words, &place{Operand: next(8)})
-		}
-		homes[r], words[at].taken = words[at].Operand, words[at].taken.union(lives[r.N].spans)
-	}
+	share(Vector, 4*p.Lanes)
+	share(Scalar, 8)
 	p.Spills += len(regs)
 	return homes
+}
+
+func (p *Program) nextHome(size int) Operand {
+	home := slot(p.staging, p.Lanes)
+	p.housed = (p.housed + size - 1) / size * size
+	home.Imm, p.housed = home.Imm+int64(p.housed), p.housed+size
+	return home
 }
 
 // spill moves registers to memory. An instruction reads one from there if it can, and otherwise gets a register

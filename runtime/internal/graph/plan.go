@@ -65,7 +65,7 @@ func (g *Graph) Lower(placement Placement) *Plan {
 		case Store:
 			p.use(op, kernels.StoreKeys(op.Cache.Keys), kernels.StoreValues(op.Cache.Values))
 		case Attend:
-			p.use(op, kernels.Attend(op.Cache.Keys), kernels.AttendValues(op.Cache.Values), kernels.Merge)
+			p.use(op, kernels.Attend(op.Cache.Keys, op.Cache.Values), kernels.Merge)
 		case ProjectExperts:
 			e, m := &p.Experts, op.Matrices[0]
 			e.Count, e.Used, e.Rows = max(e.Count, m.Experts), max(e.Used, g.Shapes[op.In[1]].Width), max(e.Rows, m.Rows)

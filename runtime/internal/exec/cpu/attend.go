@@ -10,10 +10,9 @@ import (
 // attention is what all layers' attention shares.
 type attention struct {
 	d        *cpu
-	merge    *dispatch.Tunable
+	merging  *dispatch.Tunable
 	pools    map[*graph.Cache]*pools
-	partials []float32 // a bay for each worker, or for each unit that is split by segment
-	bay      int       // its size
+	partials []float32 // a running result for each worker, or one for each segment of each unit
 	spans    []span
 
 	paged    []*graph.Cache // those that are not in rings
@@ -36,37 +35,17 @@ type span struct {
 }
 
 const (
-	segmentPages = kernels.Segment / kernels.Page
-	partialSize  = kernels.MaxQueries * kernels.Pitch // of one segment
+	partialSize = kernels.MaxQueries * kernels.Pitch // of one result
+
+	// A call takes so many segments of a head of so many channels, and fewer of a wider one, which keeps it under a millisecond.
+	callSegments, callDim = 8, 128
 
 	// Fewer units than this for each worker are cut smaller.
 	unitsToBalance = 8
 )
 
-func (a *attention) store(op graph.Op, storeKeys, storeValues *dispatch.Tunable) stage {
-	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
-	k, v, valueLimit := d.tensors[op.In[0]], d.tensors[op.In[1]], op.Cache.Values.Limit()
-	return func(w *worker, token int) {
-		slot := at(d.batch.Slots, token)
-		if p.ring {
-			slot = at(d.batch.RingSlots, token)
-		}
-		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
-			channel := head * dim
-			key, value := at(k.data, token*k.stride+channel), at(v.data, token*v.stride+channel)
-			w.call(storeKeys.Selected, kernelsgen.StoreKeys[ptr]{
-				X: key, Values: value, Slots: slot, Pool: at(p.keys, head*p.keyBytes),
-				Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages, ValueLimit: valueLimit,
-			}.Call())
-			w.call(storeValues.Selected, kernelsgen.StoreValues[ptr]{
-				X: value, Slots: slot, Pool: at(p.values, head*p.valueBytes), Tokens: 1, Heads: 1, Chunks: dim / kernels.Chunk, PoolPages: p.pages,
-			}.Call())
-		}
-	}
-}
-
-// A layer's unit is one span and one KV head. With many of those, a worker does all of a unit's segments and merges them. With
-// few, as when decoding, the segments are shared out too, and whoever does a unit's last one merges them. If that still leaves
+// A layer's unit is one span and one KV head. With many of those, a worker folds all of a unit's segments into one result. With
+// few, as when decoding, the segments are shared out too, and whoever does a unit's last one merges their results. If that still leaves
 // workers idle, several units share the queries of a KV head.
 type layer struct {
 	*attention
@@ -76,35 +55,43 @@ type layer struct {
 	q, out tensor
 	next   *feed
 
-	keyKernels, valueKernels *family
+	tiles *family
 
 	whole, split task
 	pending      stripes // each unit's segments
 	segments     int     // the most that a span sees
 	shares       int     // units to a span and KV head
 	group        int     // queries to a token in a unit
+	pitch        int     // between the results of a unit's segments
+}
+
+// results is where a unit's segments put theirs. With a stride of 0 they share one.
+type results struct {
+	data   []float32
+	stride int
 }
 
 func (a *attention) layer(op graph.Op, next *feed) *layer {
 	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]], next: next}
-	l.keyKernels, l.valueKernels = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.AttendValues(l.Values))
+	l.tiles = a.d.family("query", kernels.Attend(l.Keys, l.Values))
 	for _, units := range []int{len(a.d.team.workers), l.Heads} { // of a lone token, when it is deep in its text and when not
 		l.share(units, len(a.d.team.workers))
-		a.d.variants.need(l.keyKernels.fit(l.group))
-		a.d.variants.need(l.valueKernels.fit(l.group))
+		a.d.variants.need(l.tiles.fit(l.group))
 	}
 	l.pending.plan(1, l.q.Width/l.Dim, 1) // so that a decode step allocates nothing
 	l.whole = func(w *worker, unit, _ int) {
-		l.attend(w, unit, 0, l.segments, w.id)
-		l.fold(w, unit, w.id)
+		running := results{data: l.partials[w.id*partialSize:]}
+		l.attend(w, unit, 0, l.segments, running)
+		l.merge(w, unit, running)
 	}
 	l.split = func(w *worker, from, to int) {
 		for from < to {
 			unit, segment := from/l.segments, from%l.segments
 			n := min(to-from, l.segments-segment)
-			l.attend(w, unit, segment, segment+n, unit)
+			each := results{l.partials[unit*l.segments*l.pitch:], l.pitch}
+			l.attend(w, unit, segment, segment+n, each)
 			if first, end := l.pending.done(0, from, from+n); first < end {
-				l.fold(w, unit, unit)
+				l.merge(w, unit, each)
 			}
 			from += n
 		}
@@ -145,6 +132,7 @@ func (l *layer) run() { l.d.do(l.plan()) }
 func (l *layer) plan() job {
 	d, step := l.d, kernels.MaxQueries/(l.group*l.shares)
 	l.spans, l.segments = l.spans[:0], 0
+	longest := 0
 	for _, r := range d.batch.Runs {
 		for from := r.From; from < r.To; from += step {
 			s := span{part{len(l.spans), from, min(from+step, r.To)}, r.To, r.Pages}
@@ -152,7 +140,7 @@ func (l *layer) plan() job {
 				s.pages = r.Ring
 			}
 			_, segments := l.seen(s, s.to-1)
-			l.spans, l.segments = append(l.spans, s), max(l.segments, segments)
+			l.spans, l.segments, longest = append(l.spans, s), max(l.segments, segments), max(longest, s.to-s.from)
 		}
 	}
 	l.share(len(l.spans)*l.Heads*l.segments, d.threads)
@@ -161,6 +149,7 @@ func (l *layer) plan() job {
 	if l.segments == 1 || units >= unitsToBalance*d.threads {
 		return job{units, 1, l.whole}
 	}
+	l.pitch = min(longest*l.group+maxTile, kernels.MaxQueries) * kernels.Pitch
 	l.pending.plan(1, units*l.segments, l.segments)
 	return job{units * l.segments, l.segments, l.split}
 }
@@ -172,8 +161,8 @@ func (l *layer) unit(i int) (s span, head, query int) {
 	return l.spans[len(l.spans)-1-i%len(l.spans)], share / l.shares, share * l.group
 }
 
-// attend writes the partial results of a unit's segments [from, to) to a bay. They count from the first that it sees.
-func (l *layer) attend(w *worker, unit, from, to, bay int) {
+// attend does a unit's segments [from, to). They count from the first that it sees.
+func (l *layer) attend(w *worker, unit, from, to int, out results) {
 	s, head, query := l.unit(unit)
 	queries := 0
 	for token := s.from; token < s.to; token++ {
@@ -183,34 +172,40 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 			queries++
 		}
 	}
-	keyKernel, valueKernel := l.keyKernels.tile(l.keyKernels.fit(queries).Selected), l.valueKernels.tile(l.valueKernels.fit(queries).Selected)
-	pages := ceilDiv(l.length(s, s.to-1), kernels.Page)
+	t, pages := l.tiles.tile(l.tiles.fit(queries).Selected), ceilDiv(l.length(s, s.to-1), kernels.Page)
 	oldest, segments := l.seen(s, s.to-1)
-	for segment := from; segment < min(to, segments); segment++ {
-		edge := (oldest/kernels.Segment + segment) * segmentPages
-		first, end := max(edge, oldest/kernels.Page), min(edge+segmentPages, pages)
-		table, weights, partial := at(s.pages, first), at(w.heads.weights[:], 0), at(l.partials, bay*l.bay+segment*partialSize)
-		w.call(keyKernel.Variant, kernelsgen.Attend[ptr]{
-			Q: at(w.heads.q[:], 0), Lengths: at(w.heads.lengths[:], 0), Table: table, Keys: at(l.pools.keys, head*l.pools.keyBytes),
-			Weights: weights, Partial: partial, Queries: roundUp(queries, keyKernel.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk,
-			PoolPages: l.pools.pages, Start: first * kernels.Page, Scale: l.op.Scale, Window: l.Window,
-		}.Call())
-		w.call(valueKernel.Variant, kernelsgen.AttendValues[ptr]{
-			Table: table, Values: at(l.pools.values, head*l.pools.valueBytes), Weights: weights, Partial: partial,
-			Queries: roundUp(queries, valueKernel.size), Pages: end - first, Chunks: l.Dim / kernels.Chunk, PoolPages: l.pools.pages,
-		}.Call())
+	edge := func(segment int) int { return (oldest/kernels.Segment + segment) * kernels.SegmentPages }
+	for segment, step := from, callSegments*callDim/max(l.Dim, callDim); segment < min(to, segments); segment += step {
+		first, end := max(edge(segment), oldest/kernels.Page), min(edge(min(segment+step, to)), pages)
+		args := kernelsgen.Attend[ptr]{
+			Q: at(w.heads.q[:], 0), Lengths: at(w.heads.lengths[:], 0), Table: at(s.pages, first),
+			Keys: at(l.pools.keys, head*l.pools.keyBytes), Values: at(l.pools.values, head*l.pools.valueBytes),
+			Weights: at(w.heads.weights[:], 0), Partial: at(out.data, segment*out.stride), SegmentStride: out.stride,
+			Queries: roundUp(queries, t.size), Pages: end - first, FirstPage: first, Chunks: l.Dim / kernels.Chunk, PoolPages: l.pools.pages,
+			Scale: l.op.Scale, Window: l.Window,
+		}
+		switch {
+		case out.stride > 0:
+			args.Fresh = step
+		case segment == 0:
+			args.Fresh = 1
+		}
+		w.call(t.Variant, args.Call())
 	}
 }
 
-// fold merges a unit's partial results.
-func (l *layer) fold(w *worker, unit, bay int) {
+// merge finishes a unit.
+func (l *layer) merge(w *worker, unit int, in results) {
 	s, _, query := l.unit(unit)
 	for token := s.from; token < s.to; token++ {
-		_, segments := l.seen(s, token)
-		w.call(l.merge.Selected, kernelsgen.Merge[ptr]{
-			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, query),
+		segments := 1
+		if in.stride > 0 {
+			_, segments = l.seen(s, token)
+		}
+		w.call(l.merging.Selected, kernelsgen.Merge[ptr]{
+			Partial: at(in.data, (token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, query),
 			Out: at(l.out.data, token*l.out.stride+query*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
-			Chunks: l.Dim / kernels.Chunk, SegmentStride: partialSize,
+			Chunks: l.Dim / kernels.Chunk, SegmentStride: in.stride,
 		}.Call())
 	}
 	l.next.done(w, s.part, query*l.Dim, (query+l.group)*l.Dim)

@@ -66,6 +66,8 @@ func planOf(d *cpu, ph phase) (job, func(unit int) int) {
 			}
 			return cost
 		}
+	case *appending:
+		return ph.plan(), func(int) int { return 1 }
 	case *layer:
 		j := ph.plan()
 		cuts := j.units / (len(ph.spans) * ph.Heads * ph.shares)
@@ -152,15 +154,15 @@ func TestManyThreadsAllHaveWork(t *testing.T) {
 				inLayer       int // barriers
 				heads         int // the least units of attention
 			}{
-				{"decode at 128", 1, 128, 5, min(threads, 32)},
-				{"decode at 8192", 1, deep, 5, threads},
-				{"prefill of 512", 512, 512, 8, threads},
+				{"decode at 128", 1, 128, 6, min(threads, 32)},
+				{"decode at 8192", 1, deep, 6, threads},
+				{"prefill of 512", 512, 512, 9, threads},
 			} {
 				barriers, alone, matMuls, attention := count(d, pass.tokens, pass.depth)
 				row := fmt.Sprintf("| %s | %d | %s | %d | %d | %d to %d | %.2f | %.2f | %d | %.2f |", name, threads, pass.name, barriers, alone,
 					matMuls.fewest, matMuls.most, matMuls.worst, matMuls.busiest/matMuls.mean, attention.fewest, attention.worst)
 				fmt.Fprintln(table, row)
-				if layers := len(d.Caches); barriers+alone > 8*layers+4 || barriers > pass.inLayer*layers+1 {
+				if layers := len(d.Caches); barriers+alone > 9*layers+4 || barriers > pass.inLayer*layers+1 {
 					t.Errorf("too many jobs: %s", row)
 				}
 				if matMuls.fewest < threads || matMuls.busiest > 1.1*matMuls.mean {

@@ -69,7 +69,7 @@ func (dev *Device) checkCache(g *graph.Graph, p graph.Placement) error {
 }
 
 func (d *cpu) allocateAttention() (*attention, error) {
-	a := &attention{d: d, merge: d.variants.tunable(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
+	a := &attention{d: d, merging: d.variants.tunable(kernels.Merge), pools: map[*graph.Cache]*pools{}, spans: make([]span, 0, d.Tokens)}
 	d.attention = a
 	var rings []*graph.Cache
 	for _, c := range d.Caches {
@@ -134,9 +134,9 @@ func (a *attention) reach(pages []int32) error {
 // grow moves the pages to memory that has room for so many, and sizes the partial results for a text that fills them.
 func (a *attention) grow(pages int) error {
 	d, bytes := a.d, bytesOf(a.paged, pages)
-	bay := ceilDiv(min(pages*kernels.Page, d.Context), kernels.Segment) * partialSize
+	unit := ceilDiv(min(pages*kernels.Page, d.Context), kernels.Segment) * partialSize
 	memory, err := d.cacheAllocator(bytes)(bytes)
-	partials, partialsErr := mmap.AllocSparse(4 * unitsToBalance * len(d.team.workers) * bay)
+	partials, partialsErr := mmap.AllocSparse(4 * unitsToBalance * len(d.team.workers) * unit)
 	err = cmp.Or(err, partialsErr)
 	if err != nil {
 		err = fmt.Errorf("a KV cache for %d tokens needs %d MiB: %w; use a shorter context", pages*kernels.Page, bytes>>20, err)
@@ -150,7 +150,7 @@ func (a *attention) grow(pages int) error {
 	}
 	err = a.free()
 	d.strips[graph.Pages], a.memory, a.capacity = strips, [...][]byte{memory, partials}, pages
-	a.partials, a.bay = reinterpret[float32](partials), bay
+	a.partials = reinterpret[float32](partials)
 	return err
 }
 

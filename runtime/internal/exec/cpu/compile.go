@@ -50,8 +50,7 @@ func (d *cpu) compile() error {
 		case graph.Convolve, graph.Delta:
 			d.dispatches = append(d.dispatches, d.newRecurrence(op))
 		case graph.Store:
-			keys, values := d.variants.tunable(kernels.StoreKeys(op.Cache.Keys)), d.variants.tunable(kernels.StoreValues(op.Cache.Values))
-			d.chain("Store", d.tensors[op.In[0]].Domain, attention.store(op, keys, values), keys, values)
+			d.dispatches = append(d.dispatches, attention.appending(op))
 		case graph.Attend:
 			if op.Feeds != nil {
 				fed = d.newFeed(*op.Feeds, panels, 0)
@@ -113,7 +112,7 @@ func (c *chain) plan() job {
 	for _, o := range c.operands {
 		o.plan(tokens)
 	}
-	// Neighbouring tokens share cache lines in a page of keys and in a panel, so they stay with one worker if they can.
+	// Neighbouring tokens share cache lines in a panel, so they stay with one worker if they can.
 	c.grain = min(max(tokens/(2*c.d.threads), 1), kernels.Page)
 	return job{ceilDiv(tokens, c.grain), 1, c.task}
 }

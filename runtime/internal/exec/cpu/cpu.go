@@ -1,7 +1,7 @@
 // Package cpu runs a plan with generated kernels on a team of threads.
 //
 // It does no arithmetic on tensors itself. It turns the plan into a short list of phases, each a job for the team:
-// a projection shares out rows of weights, attention shares out heads, and each goes on with what the plan has fused to it.
+// a projection shares out rows of weights, attention and its cache share out heads, and each goes on with what the plan has fused to it.
 // All the ops that are left between those are one job that shares out tokens. How a job is cut never changes a result.
 package cpu
 

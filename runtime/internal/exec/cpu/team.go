@@ -93,6 +93,17 @@ func (o offer) workers() int { return int(o >> 48) }
 
 func (o offer) isFor(thread int) bool { return o.left() > 0 && thread < o.workers() }
 
+// share is half of a taker's even share, in case it is on a slow core. A small team cannot keep memory busy, and gains more
+// from longer streams.
+func (o offer) share() int {
+	const small = 4
+	takers := min(o.workers(), queueThreads*ceilDiv(o.workers(), queuedThreads))
+	if takers <= small {
+		return ceilDiv(4*o.left(), 5*takers)
+	}
+	return max(o.left()/(2*takers), 1)
+}
+
 // How long an idle worker spins, and then how long it yields before it parks. Together they outlast the gap between
 // two tokens.
 const (
@@ -168,8 +179,7 @@ func (q *queue) take(thread int) (from, to int) {
 		if !o.isFor(thread) {
 			return 0, 0
 		}
-		takers := min(o.workers(), queueThreads*ceilDiv(o.workers(), queuedThreads))
-		n := min(max(o.left()/(2*takers), 1), o.longest())
+		n := min(o.share(), o.longest())
 		if q.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
 			return q.end - o.left(), q.end - o.left() + n
 		}

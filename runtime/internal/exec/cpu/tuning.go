@@ -8,6 +8,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // openTable lists the variants that may run, and leaves the executor's own numbers to the tuner.
@@ -48,7 +49,9 @@ func (d *cpu) uses(job phase, t *dispatch.Tunable) bool {
 		return t.Kernel == "MatMul" && d.uses(job.projection, t)
 	case *layer:
 		queries := job.group * min(len(d.batch.Tokens), kernels.MaxQueries/(job.group*job.shares))
-		return t == job.merge || t == job.keyKernels.fit(queries) || t == job.valueKernels.fit(queries)
+		return t == job.merging || t == job.tiles.fit(queries)
+	case *appending:
+		return t == job.keys || t == job.values
 	case *chain:
 		return d.batch.Rows(job.domain) > 0 && slices.Contains(job.kernels, t)
 	case *recurrence:
@@ -88,8 +91,10 @@ func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 
 // Repeat works on whatever activations the last pass left in the buffers.
 func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) {
-	caller := d.team.workers[0]
+	caller, last := d.team.workers[0], d.batch
+	defer func() { d.batch = last }()
 	for _, job := range d.dispatches {
+		d.batch = last
 		if alone := d.fused(job, t); alone != nil {
 			job = step{t.Kernel, func() { alone(caller) }}
 		} else if !d.uses(job, t) {
@@ -101,12 +106,33 @@ func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) 
 		if p, ok := job.(*projection); ok { // the panels' layout follows the tile
 			p.fill(caller, d.batch.Rows(p.x.Domain))
 		}
+		if l, ok := job.(*layer); ok && !l.Ahead && !l.pools.ring {
+			d.batch = deepened(last, min(firstPages*kernels.Page, d.attention.capacity*kernels.Page, d.Context))
+		}
 		total, n = total.Plus(timed(job)), n-1
 		if err := d.failure(); err != nil {
 			return total, err
 		}
 	}
 	return total, nil
+}
+
+// deepened moves a batch of one short text on, so that it ends at a depth on the cache's first pages. Attention matters in a long
+// text, where the keys and values come from memory, and its time does not depend on what they are.
+func deepened(b *graph.Batch, depth int) *graph.Batch {
+	if len(b.Runs) != 1 || int(slices.Max(b.Positions)) >= depth {
+		return b
+	}
+	deep, run := *b, graph.Run{To: len(b.Tokens)}
+	deep.Positions = nil
+	for token := range b.Tokens {
+		deep.Positions = append(deep.Positions, int32(depth-len(b.Tokens)+token))
+	}
+	for page := range ceilDiv(depth, kernels.Page) {
+		run.Pages = append(run.Pages, int32(page))
+	}
+	deep.Runs = []graph.Run{run}
+	return &deep
 }
 
 // A step is some of a dispatch's work, as a phase of its own.
