@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/crown/crown/ir"
 )
@@ -43,6 +44,10 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		e.ifLess(n, args[0], args[1], args[0], args[1])
 	case n.Op == ir.OpMax && n.Type == ir.Float:
 		e.ifLess(n, args[1], args[0], args[0], args[1])
+	case n.Op == ir.OpDiv && isPowerOfTwo(n.Args[1]): // ptxas would multiply by a reciprocal
+		e.define(n, "shr.u32", args[0], fmt.Sprint(bits.TrailingZeros32(uint32(n.Args[1].Imm))))
+	case n.Op == ir.OpRem && isPowerOfTwo(n.Args[1]):
+		e.define(n, "and.b32", args[0], fmt.Sprint(n.Args[1].Imm-1))
 	case n.Op == ir.OpShuffle:
 		e.define(n, "shfl.sync.bfly.b32", e.register(n.Args[0]), fmt.Sprint(n.Imm), fmt.Sprint(warp-1), "0xffffffff")
 	case n.Op == ir.OpDot4:
@@ -55,6 +60,10 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		return fmt.Errorf("%v has no PTX form: lower the kernel for a GPU", n.Op)
 	}
 	return nil
+}
+
+func isPowerOfTwo(n *ir.Node) bool {
+	return n.Op == ir.OpConst && n.Type == ir.Int && n.Imm > 0 && n.Imm&(n.Imm-1) == 0
 }
 
 func (e *emitter) ifLess(n *ir.Node, args ...string) {

@@ -35,7 +35,7 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 func (m *Model) placeOnEither(ctx context.Context, g *graph.Graph) (err error) {
 	o := m.options
 	if o.Device != "cpu" && o.GPULayers != 0 && m.placement.Stream == nil {
-		switch err := m.placeOnGPU(ctx, g); {
+		switch err := m.placeOnAGPU(ctx, g); {
 		case err == nil || o.Device != "auto" || errors.As(err, new(override.Error)):
 			return err
 		case ctx.Err() != nil:
@@ -53,11 +53,29 @@ func (m *Model) placeOnEither(ctx context.Context, g *graph.Graph) (err error) {
 // gpuContext bounds the context unless one is asked for, because a GPU pays for all of its cache at once.
 const gpuContext = 8192
 
-func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
-	dev, err := m.hardware.GPU()
+// placeOnAGPU goes on to the next API if one fails, unless that is for want of memory, which the next would lack too. It
+// returns the last failure, and logs the others.
+func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
+	dev, err := m.hardware.GPU(0)
 	if err != nil {
 		return err
 	}
+	for next := 1; ; next++ {
+		err := m.placeOnGPU(ctx, dev, g)
+		if err == nil || errors.Is(err, hal.ErrOutOfMemory) || errors.As(err, new(override.Error)) || ctx.Err() != nil {
+			return err
+		}
+		other, otherErr := m.hardware.GPU(next)
+		if otherErr != nil {
+			return err
+		}
+		fmt.Fprintf(m.options.Log, "%v; trying %s\n", err, other.Info().Box.Device)
+		m.placement.Overrides.LeaveGPU()
+		dev = other
+	}
+}
+
+func (m *Model) placeOnGPU(ctx context.Context, dev *gpu.Device, g *graph.Graph) error {
 	p := m.placement
 	if m.options.Context == 0 {
 		p.Context = min(p.Context, gpuContext)

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/binary"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/internal/testing/mtltest"
 	"github.com/crown/crown/internal/testing/testenv"
+	"github.com/crown/crown/internal/testing/vktest"
 )
 
 // A standIn installs a vendor's driver in this process.
@@ -95,6 +97,7 @@ func TestAVendorsGPUThatCannotServe(t *testing.T) {
 		{cuda(cutest.Capability(61)), "cannot use", false},
 		{cuda(cutest.Memory(1 << 18)), "too little memory", false},
 		{cuda(cutest.Room(1 << 18)), "too little memory", false},
+		{cuda(cutest.Room(1<<18), cutest.Spills), "and it has 0; use fewer layers", false},
 		{cuda(cutest.LostFrom(1)), "cuStreamSynchronize", false},
 		{cuda(cutest.Fail("cuGraphLaunch", 1, "LAUNCH_OUT_OF_RESOURCES")), "LAUNCH_OUT_OF_RESOURCES", false},
 		{cuda(cutest.RejectPTX("rmsnorm")), "variant rmsnorm_gpu", false},
@@ -110,6 +113,28 @@ func TestAVendorsGPUThatCannotServe(t *testing.T) {
 			if auto.stdout != crown(t, logitsOn("cpu")...).stdout || strings.Contains(auto.stderr, c.reason) == c.quiet {
 				t.Errorf("got %q, want the CPU's logits", auto.stderr)
 			}
+		})
+	}
+}
+
+// Vulkan's layers must be loaded first in their process, so the test starts a copy of itself.
+func TestAutoGoesOnToVulkanWhenCUDAFails(t *testing.T) {
+	if os.Getenv("VK_TEST_CHILD") == "" {
+		cutest.Install(t) // which skips the test where the child would
+		self, err := os.Executable()
+		must(t, err)
+		child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "-test.v")
+		child.Env = append(vktest.Env(t, vktest.Discrete), "VK_TEST_CHILD=1")
+		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+"/cuda/a_check") {
+			t.Errorf("%v\n%s", err, out)
+		}
+		return
+	}
+	for name, fault := range map[string]cutest.Setting{"to start": cutest.Fail("cuStreamCreate", 1, "UNKNOWN"), "a check": cutest.Drop("rmsnorm")} {
+		cuda(fault).run(t, name, func(t *testing.T) {
+			o := crown(t, logitsOn("auto")...)
+			wantText(t, o.stderr, "llvmpipe", "2 of 2 layers")
+			wantNear(t, o.stdout, crown(t, logitsOn("cpu")...).stdout)
 		})
 	}
 }

@@ -46,13 +46,14 @@ func TestAGPUThatCannotServe(t *testing.T) {
 		reason   string
 		quiet    bool // "auto" has no reason to mention it
 	}{
-		"no loader":     {settings{vktest.NoLoader}, "no Vulkan driver is installed", true},
-		"no driver":     {settings{vktest.NoDriver}, "no Vulkan driver is installed", true},
-		"no device":     {settings{vktest.NoDevice}, "the installed drivers find none", true},
-		"a small heap":  {settings{vktest.Discrete, vktest.Heap(tinyBytes)}, "too little memory: 1 layers", false},
-		"a full heap":   {settings{vktest.Discrete, vktest.Room(tinyBytes)}, "too little memory", false},
-		"a lost device": {settings{vktest.Discrete, vktest.LostFrom(1)}, "the device was lost", false},
-		"a wrong sum":   {settings{vktest.Discrete, vktest.Drop("rmsnorm")}, "the driver computes rmsnorm_gpu wrongly", false},
+		"no loader":      {settings{vktest.NoLoader}, "no Vulkan driver is installed", true},
+		"no driver":      {settings{vktest.NoDriver}, "no Vulkan driver is installed", true},
+		"no device":      {settings{vktest.NoDevice}, "the installed drivers find none", true},
+		"a small heap":   {settings{vktest.Discrete, vktest.Heap(tinyBytes)}, "too little memory: 1 layers", false},
+		"a full heap":    {settings{vktest.Discrete, vktest.Room(tinyBytes)}, "too little memory", false},
+		"a small budget": {settings{vktest.Newer, vktest.Discrete, vktest.Budget(tinyBytes)}, "too little memory: 1 layers", false},
+		"a lost device":  {settings{vktest.Discrete, vktest.LostFrom(1)}, "the device was lost", false},
+		"a wrong sum":    {settings{vktest.Discrete, vktest.Drop("rmsnorm")}, "the driver computes rmsnorm_gpu wrongly", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			args := []string{"logits", "-m", tiny, "--tokens", "1,2", "-o", "-", "--device"}

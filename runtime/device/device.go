@@ -29,7 +29,7 @@ func Open(name string) (*Device, error) {
 	}
 	d, err := exec.Open(parsed)
 	if err == nil && parsed != "auto" && parsed != "cpu" {
-		_, err = d.GPU()
+		_, err = d.GPU(0)
 	}
 	if err != nil {
 		return nil, err

@@ -26,8 +26,9 @@ type functions struct {
 	StreamSynchronize func(stream) error
 	StreamDestroy     func(stream) error `version:"_v2"`
 
-	MemAlloc                func(*deviceptr, size) error `version:"_v2"`
-	MemFree                 func(deviceptr) error        `version:"_v2"`
+	MemGetInfo              func(free, total *size) error `version:"_v2"`
+	MemAlloc                func(*deviceptr, size) error  `version:"_v2"`
+	MemFree                 func(deviceptr) error         `version:"_v2"`
 	MemHostAlloc            func(_ *unsafe.Pointer, _ size, flags uint32) error
 	MemHostGetDevicePointer func(_ *deviceptr, _ unsafe.Pointer, flags uint32) error `version:"_v2"`
 	MemFreeHost             func(unsafe.Pointer) error

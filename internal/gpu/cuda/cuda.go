@@ -21,10 +21,9 @@ import (
 
 // An adapter is a GPU that has been found. It holds nothing that must be closed.
 type adapter struct {
-	info       hal.Info
-	limits     hal.Limits
-	integrated bool // its memory is the host's
-	unfit      error
+	info   hal.Info
+	limits hal.Limits
+	unfit  error
 
 	api    *functions
 	device device
@@ -48,7 +47,7 @@ func Candidates() (found []hal.Candidate, err error) {
 			return nil, fmt.Errorf("GPU %d: %w", i, err)
 		}
 	}
-	rank := func(a adapter) int { return slices.Index([]bool{a.unfit != nil, a.integrated, true}, true) }
+	rank := func(a adapter) int { return slices.Index([]bool{a.unfit != nil, !a.info.Discrete, true}, true) }
 	slices.SortStableFunc(all, func(a, b adapter) int { return cmp.Or(rank(b)-rank(a), cmp.Compare(b.info.Memory, a.info.Memory)) })
 	for _, a := range all {
 		found = append(found, hal.Candidate{Info: a.info, Unfit: a.unfit, Open: a.open})
@@ -78,7 +77,7 @@ func (a *adapter) describe(ordinal int32, newest version) error {
 		MinGroups: 1, MaxGroups: [3]int{get(deviceAttributeMaxGridDimX), get(deviceAttributeMaxGridDimY), get(deviceAttributeMaxGridDimZ)},
 		BindingBytes: math.MaxInt, BindingUnit: 1, TransferUnit: 1,
 	}
-	a.integrated = get(deviceAttributeIntegrated) != 0
+	a.info.Discrete = get(deviceAttributeIntegrated) == 0
 	switch least := catalogue.LeastSM; {
 	case sm < least:
 		a.unfit = fmt.Errorf("its compute capability is %d.%d, and the kernels need %d.%d", sm/10, sm%10, least/10, least%10)
@@ -112,6 +111,15 @@ func (a adapter) open(string) (hal.Driver, error) {
 }
 
 func (d *driver) Info() hal.Info { return d.info }
+
+// Free has no answer for an integrated GPU, where CUDA counts the host's cache of files as taken.
+func (d *driver) Free() int {
+	var free, total size
+	if !d.info.Discrete || d.with(func() error { return d.api.MemGetInfo(&free, &total) }) != nil {
+		return math.MaxInt
+	}
+	return int(free)
+}
 
 // with makes calls in the device's context. A context is current on an OS thread, so the goroutine stays on one
 // meanwhile. The thread is left as it was found, as its next user may have a context of its own there.

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,7 +16,7 @@ type recording struct {
 	driver *driver // nil once it is closed
 	exec   graphExec
 	events []event // if it is timed: one before the first step, and one after each
-	ran    bool    // the last run came to its end
+	ran    bool    // its last launch met no error
 }
 
 func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
@@ -152,17 +153,22 @@ func (b *builder) step(s hal.Step) error {
 	})
 }
 
-// Run launches the graph and waits for its end. Its buffers must still be open.
-func (r *recording) Run() error {
+// Queue launches the graph. Its buffers must still be open.
+func (r *recording) Queue() error { return r.launch(false) }
+
+func (r *recording) Run() error { return r.launch(true) }
+
+func (r *recording) launch(wait bool) error {
 	d := r.driver
 	if d == nil {
 		return errors.New("the graph is closed")
 	}
 	err := d.with(func() error {
-		if err := d.api.GraphLaunch(r.exec, d.stream); err != nil {
-			return err
+		err := d.api.GraphLaunch(r.exec, d.stream)
+		if err != nil || wait {
+			err = cmp.Or(err, d.api.StreamSynchronize(d.stream))
 		}
-		return d.api.StreamSynchronize(d.stream)
+		return err
 	})
 	r.ran = err == nil
 	return err

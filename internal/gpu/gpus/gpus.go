@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/cuda"
@@ -30,8 +31,27 @@ var APIs = []API{
 // Choose returns the best device of the named API, or for "auto" the first real GPU that can serve. Its error wraps
 // [hal.ErrNoDevice] only if there is no device to complain of.
 func Choose(name string) (hal.Candidate, error) {
-	var failure error
-	for _, api := range APIs {
+	return first(APIs, name, func(c hal.Candidate) (hal.Candidate, error) { return c, nil })
+}
+
+// Open starts the device that [Choose] returns. For "auto" it goes on to the next API's if that does not start.
+func Open(name, cacheDir string) (hal.Driver, error) { return OpenAfter("", name, cacheDir) }
+
+// OpenAfter is [Open] among the APIs that come after one.
+func OpenAfter(api, name, cacheDir string) (hal.Driver, error) {
+	rest := APIs[slices.IndexFunc(APIs, func(a API) bool { return a.Name == api })+1:]
+	return first(rest, name, func(c hal.Candidate) (hal.Driver, error) {
+		driver, err := c.Open(cacheDir)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.Box.Model, err)
+		}
+		return driver, nil
+	})
+}
+
+// first tries each API's best device, and returns the first success, or else the first failure.
+func first[T any](apis []API, name string, try func(hal.Candidate) (T, error)) (none T, failure error) {
+	for _, api := range apis {
 		if name != "auto" && name != api.Name {
 			continue
 		}
@@ -45,21 +65,12 @@ func Choose(name string) (hal.Candidate, error) {
 		case found[0].Unfit != nil:
 			failure = cmp.Or(failure, fmt.Errorf("%s: cannot use %s: %w", api.Name, found[0].Box.Model, found[0].Unfit))
 		default:
-			return found[0], nil
+			result, err := try(found[0])
+			if err == nil {
+				return result, nil
+			}
+			failure = cmp.Or(failure, err)
 		}
 	}
-	return hal.Candidate{}, cmp.Or(failure, hal.ErrNoDevice)
-}
-
-// Open starts the device that [Choose] returns.
-func Open(name, cacheDir string) (hal.Driver, error) {
-	c, err := Choose(name)
-	if err != nil {
-		return nil, err
-	}
-	driver, err := c.Open(cacheDir)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.Box.Model, err)
-	}
-	return driver, nil
+	return none, cmp.Or(failure, hal.ErrNoDevice)
 }

@@ -1,5 +1,3 @@
 package hal
 
-const SubmissionMACs = submissionMACs
-
 var PlaceWaits, Submissions = placeWaits, submissions

@@ -15,6 +15,9 @@ import (
 // Driver is all that differs between one kind of GPU and another.
 type Driver interface {
 	Info() Info
+	// Free is how many more bytes the system says that the device has for this process, or [math.MaxInt] if it does not say.
+	// Past that, some drivers go on in the host's memory, at a fraction of the speed.
+	Free() int
 	// Alloc returns memory of undefined contents. Its error wraps [ErrOutOfMemory] if there is no room.
 	Alloc(size int, where Memory) (Buffer, error)
 	// Record prepares steps to be run as one submission, any number of times.
@@ -39,6 +42,7 @@ const MapAlignment = 16 << 10
 var (
 	ErrNoDevice    = errors.New("there is no device") // for want of a library, a driver or a GPU
 	ErrOutOfMemory = errors.New("too little memory")
+	ErrInterrupted = errors.New("the system stopped the work to keep the screen responsive") // and the device is still sound
 )
 
 // Info is what planning needs to know of a device.
@@ -47,6 +51,7 @@ type Info struct {
 	Target       catalogue.Target // what its variants are emitted for
 	Memory       int              // bytes
 	BindingBytes int              // the most that a kernel may be given as one buffer
+	Discrete     bool             // its memory is its own
 }
 
 // Candidate is a device that has been found.
@@ -134,7 +139,10 @@ type Step struct {
 
 // Recording is steps that are ready to run.
 type Recording interface {
-	// Run returns when the steps have ended.
+	// Queue starts the steps after those that were queued before, and need not wait for them. A Run must follow before
+	// their memory is touched or anything is closed, unless Queue fails: all that was queued has then ended.
+	Queue() error
+	// Run is Queue, and returns when all that was queued has ended.
 	Run() error
 	// Times is how long each step of the last run took by the device's clock, if the recording is timed.
 	Times() ([]time.Duration, error)

@@ -46,15 +46,23 @@ func placeWaits(steps []Step) {
 	}
 }
 
-// submissionMACs bounds a submission's work, which keeps a slow GPU well clear of the system's watchdog.
-const submissionMACs = 1 << 34
+// submissionMACs bounds a submission's work, which keeps the slowest GPU of a kind well clear of the system's watchdog.
+func (i Info) submissionMACs() int64 {
+	switch {
+	case !i.Discrete:
+		return 1 << 34
+	case i.Target.Matrix == ir.Shape{}:
+		return 1 << 36
+	}
+	return 1 << 38
+}
 
 // submissions cuts steps into runs of bounded work. A step that passes the bound by itself goes alone.
-func submissions(steps []Step) (all [][]Step) {
+func submissions(steps []Step, bound int64) (all [][]Step) {
 	first, macs := 0, int64(0)
 	for i, s := range steps {
 		macs += s.MACs
-		if macs > submissionMACs && i > first {
+		if macs > bound && i > first {
 			all, first, macs = append(all, steps[first:i]), i, s.MACs
 		}
 	}

@@ -102,9 +102,9 @@ func TestStepsBetweenWaitsMayRunInAnyOrder(t *testing.T) {
 }
 
 func TestSubmissionsStayShort(t *testing.T) {
-	steps := []hal.Step{{MACs: 2 * hal.SubmissionMACs}, {MACs: hal.SubmissionMACs / 2}, {}, {MACs: hal.SubmissionMACs / 2}, {MACs: 1}}
+	steps := []hal.Step{{MACs: 200}, {MACs: 50}, {}, {MACs: 50}, {MACs: 1}}
 	var got []int
-	for _, part := range hal.Submissions(steps) {
+	for _, part := range hal.Submissions(steps, 100) {
 		got = append(got, len(part))
 	}
 	if !slices.Equal(got, []int{1, 3, 1}) {

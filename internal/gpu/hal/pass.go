@@ -15,7 +15,7 @@ type Pass struct {
 // Record cuts steps into submissions, and sets their waits.
 func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
 	p := &Pass{steps: steps}
-	for _, part := range submissions(steps) {
+	for _, part := range submissions(steps, driver.Info().submissionMACs()) {
 		placeWaits(part)
 		for i := 0; timed && i < len(part); i++ { // or one step's time would hide in another's
 			part[i].Wait = true
@@ -30,14 +30,15 @@ func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
 	return p, nil
 }
 
-// Run returns when the steps have ended.
+// Run returns when the steps have ended. It queues them all before it waits, so that the device is never idle.
 func (p *Pass) Run() error {
-	for _, r := range p.recordings {
-		if err := r.Run(); err != nil {
+	last := len(p.recordings) - 1
+	for _, r := range p.recordings[:last] {
+		if err := r.Queue(); err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.recordings[last].Run()
 }
 
 // Close frees the recordings.

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
@@ -22,7 +23,6 @@ const familyApple7 = 1007 // MTLGPUFamilyApple7
 type adapter struct {
 	info     hal.Info
 	apple7   bool // or a later family: the M1 and up
-	unified  bool // it shares the host's memory
 	lowPower bool // the lesser of an Intel Mac's GPUs
 
 	runtime  bridge.Runtime
@@ -69,13 +69,12 @@ func (o *objc) devices(yield func(id) bool) {
 
 func (o *objc) adapter(device id) adapter {
 	a := adapter{
-		apple7:  o.is(device, "supportsFamily:", integer(familyApple7)),
-		unified: o.is(device, "hasUnifiedMemory"), lowPower: o.is(device, "isLowPower"),
+		apple7: o.is(device, "supportsFamily:", integer(familyApple7)), lowPower: o.is(device, "isLowPower"),
 		runtime: o.Runtime, registry: o.integer(device, "registryID"),
 	}
-	shared := o.integer(device, "maxThreadgroupMemoryLength")
+	shared, unified := o.integer(device, "maxThreadgroupMemoryLength"), o.is(device, "hasUnifiedMemory")
 	features := []string{fmt.Sprintf("%d KiB of threadgroup memory", shared>>10)}
-	if a.unified {
+	if unified {
 		features = append(features, "unified memory")
 	}
 	if a.apple7 {
@@ -84,7 +83,7 @@ func (o *objc) adapter(device id) adapter {
 	a.info = hal.Info{
 		Box:    sidecar.Box{Device: "metal", Model: oneLine(o.text(device, "name")), Driver: o.Version(), Features: features},
 		Target: catalogue.Metal(a.apple7, shared),
-		Memory: o.integer(device, "recommendedMaxWorkingSetSize"), BindingBytes: o.integer(device, "maxBufferLength"),
+		Memory: o.integer(device, "recommendedMaxWorkingSetSize"), BindingBytes: o.integer(device, "maxBufferLength"), Discrete: !unified,
 	}
 	return a
 }
@@ -94,6 +93,7 @@ type driver struct {
 	info          hal.Info
 	objc          *objc
 	device, queue id
+	committed     []id                // command buffers that have not been waited for
 	pipelines     map[string]pipeline // by the hash of their code
 }
 
@@ -109,8 +109,8 @@ func (a adapter) open(string) (hal.Driver, error) {
 		if queue == 0 {
 			return nil, errors.New("the GPU refuses a command queue")
 		}
-		d := &driver{a.info, o, o.object(device, "retain"), queue, map[string]pipeline{}}
-		if a.unified {
+		d := &driver{info: a.info, objc: o, device: o.object(device, "retain"), queue: queue, pipelines: map[string]pipeline{}}
+		if !a.info.Discrete {
 			return mapper{d}, nil
 		}
 		return d, nil
@@ -119,6 +119,9 @@ func (a adapter) open(string) (hal.Driver, error) {
 }
 
 func (d *driver) Info() hal.Info { return d.info }
+
+// Free has no answer, as Metal tells a process nothing of what others hold.
+func (*driver) Free() int { return math.MaxInt }
 
 func (d *driver) Close() error {
 	defer d.objc.enter().leave()

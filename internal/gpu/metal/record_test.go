@@ -115,7 +115,8 @@ func TestEncodingIsCheap(t *testing.T) {
 		d.pipelines[fmt.Sprint(i)] = pipeline{id: id(1 + i), maxThreads: 32}
 	}
 	recording := must(d.Record(commands, false))
-	if err := recording.Run(); err != nil || r.messages > 5*len(commands)+5 {
+	const commandBuffers = 2
+	if err := recording.Run(); err != nil || r.messages > 5*len(commands)+7*commandBuffers {
 		t.Errorf("%d messages for %d kernels: %v", r.messages, len(commands), err)
 	}
 	if n := testing.AllocsPerRun(10, func() { _ = recording.Run() }); n > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crown/crown/internal/gpu/hal"
@@ -31,49 +32,98 @@ var causes = map[int]error{
 	12: errors.New("a kernel overflowed its stack"),
 }
 
-func (r *recording) Run() error {
-	if !r.timed {
-		_, err := r.driver.submit(r.commands, false)
+// firstCommit is how many commands the GPU gets to start on, while the host encodes the rest.
+const firstCommit = 32
+
+func (r *recording) Queue() error {
+	if r.timed {
+		return r.Run()
+	}
+	d := r.driver
+	defer d.objc.enter().leave()
+	n := min(firstCommit, len(r.commands))
+	if err := d.commit(r.commands[:n]); err != nil || n == len(r.commands) {
 		return err
+	}
+	return d.commit(r.commands[n:])
+}
+
+func (r *recording) Run() error {
+	d := r.driver
+	if !r.timed {
+		if err := r.Queue(); err != nil {
+			return err
+		}
+		defer d.objc.enter().leave()
+		return d.finish(nil)
 	}
 	// Only a command buffer has times on every GPU. Each ends before the next starts, since they could overlap.
 	r.times = r.times[:0]
 	for i := range r.commands {
-		took, err := r.driver.submit(r.commands[i:i+1], true)
-		if err != nil {
+		if err := r.time(i); err != nil {
 			return err
 		}
-		r.times = append(r.times, took)
 	}
 	return nil
 }
 
-// submit runs commands as one command buffer.
-func (d *driver) submit(commands []command, timed bool) (time.Duration, error) {
-	o := d.objc
-	defer o.enter().leave()
+func (r *recording) time(command int) error {
+	d := r.driver
+	defer d.objc.enter().leave()
+	if err := d.commit(r.commands[command : command+1]); err != nil {
+		return err
+	}
+	var took time.Duration
+	err := d.finish(&took)
+	if err == nil {
+		r.times = append(r.times, took)
+	}
+	return err
+}
+
+// commit starts commands as one command buffer. If it cannot, it waits for the earlier ones.
+func (d *driver) commit(commands []command) error {
+	buffer, err := d.encoded(commands)
+	if err != nil {
+		return cmp.Or(d.finish(nil), err)
+	}
+	d.objc.do(buffer, "commit")
+	d.committed = append(d.committed, d.objc.object(buffer, "retain"))
+	return nil
+}
+
+func (d *driver) encoded(commands []command) (id, error) {
 	if d.queue == 0 {
 		return 0, errClosed
 	}
 	if slices.ContainsFunc(commands, command.stale) {
 		return 0, errors.New("a buffer of the recording has been closed")
 	}
-	buffer := o.object(d.queue, "commandBuffer")
-	if buffer == 0 || !o.encode(buffer, commands) {
+	buffer := d.objc.object(d.queue, "commandBuffer")
+	if buffer == 0 || !d.objc.encode(buffer, commands) {
 		return 0, errors.New("the GPU accepts no more commands")
 	}
-	o.do(buffer, "commit")
-	o.do(buffer, "waitUntilCompleted")
-	if o.integer(buffer, "status") != statusCompleted {
-		return 0, o.failure(o.object(buffer, "error"))
+	return buffer, nil
+}
+
+// finish waits for all that was committed, and returns the first failure. If took is not nil, it gets the last buffer's time.
+func (d *driver) finish(took *time.Duration) (err error) {
+	o := d.objc
+	for _, buffer := range d.committed {
+		o.do(buffer, "waitUntilCompleted")
+		if o.integer(buffer, "status") != statusCompleted {
+			err = cmp.Or(err, o.failure(o.object(buffer, "error")))
+		} else if took != nil {
+			*took = time.Duration(max(o.seconds(buffer, "GPUEndTime")-o.seconds(buffer, "GPUStartTime"), 0) * float64(time.Second))
+		}
+		o.release(&buffer)
 	}
-	if !timed {
-		return 0, nil
-	}
-	seconds := func(name string) float64 {
-		return math.Float64frombits(uint64(o.send(bridge.Double, buffer, name).Words[0]))
-	}
-	return time.Duration(max(seconds("GPUEndTime")-seconds("GPUStartTime"), 0) * float64(time.Second)), nil
+	d.committed = d.committed[:0]
+	return err
+}
+
+func (o *objc) seconds(buffer id, name string) float64 {
+	return math.Float64frombits(uint64(o.send(bridge.Double, buffer, name).Words[0]))
 }
 
 func (c command) stale() bool {
@@ -85,7 +135,11 @@ func (o *objc) failure(e id) error {
 	if e != 0 && o.text(e, "domain") == "MTLCommandBufferErrorDomain" {
 		cause = causes[o.integer(e, "code")]
 	}
-	return fmt.Errorf("%w: %s", cmp.Or(cause, errors.New("the GPU failed")), oneLine(o.describe(e)))
+	text := oneLine(o.describe(e))
+	if strings.Contains(text, "kIOGPUCommandBufferCallbackErrorImpactingInteractivity") { // which has no code of its own
+		cause = hal.ErrInterrupted
+	}
+	return fmt.Errorf("%w: %s", cmp.Or(cause, errors.New("the GPU failed")), text)
 }
 
 // encode gives each run of kernels one encoder, and each run of blits another. Metal itself orders two encoders that

@@ -17,7 +17,7 @@ type Adapter struct {
 	catalogue.Adapter
 	Name     string
 	Discrete bool // it has memory of its own
-	Memory   int  // bytes in its largest heap that is local to it
+	Memory   int  // bytes in the heaps that it works in
 
 	// Unfit says why the adapter cannot serve, if it cannot. Only Name and Software are then sure.
 	Unfit error
@@ -55,7 +55,7 @@ func (a Adapter) Info() hal.Info {
 	}
 	return hal.Info{
 		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
-		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes,
+		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete,
 	}
 }
 
@@ -81,6 +81,8 @@ const (
 	halfExtension   = "VK_KHR_shader_float16_int8"
 	modelExtension  = "VK_KHR_vulkan_memory_model"
 	matrixExtension = "VK_KHR_cooperative_matrix"
+	budgetExtension = "VK_EXT_memory_budget"
+	driverExtension = "VK_KHR_driver_properties"
 )
 
 func (a *Adapter) query() error {
@@ -111,7 +113,7 @@ func (a *Adapter) query() error {
 	if err != nil {
 		return err
 	}
-	a.extensions = among(offered, dotExtension, byteExtension, sizeExtension, halfExtension, modelExtension, matrixExtension,
+	a.extensions = among(offered, dotExtension, byteExtension, sizeExtension, halfExtension, modelExtension, matrixExtension, budgetExtension,
 		"VK_KHR_portability_subset") // which must be enabled if offered
 	f := a.features()
 	a.api.do("vkGetPhysicalDeviceFeatures2", a.handle, uintptr(unsafe.Pointer(&f.head)))
@@ -120,12 +122,13 @@ func (a *Adapter) query() error {
 	if err := a.querySubgroups(subgroup, f); err != nil {
 		return err
 	}
+	a.dropSlowFeatures(a.queryModel(len(among(offered, driverExtension)) > 0))
 
 	families, _ := list(func(count *uint32, first *queueFamilyProperties) error {
 		a.api.do("vkGetPhysicalDeviceQueueFamilyProperties", a.handle, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
 		return nil
 	})
-	family := slices.IndexFunc(families, func(f queueFamilyProperties) bool { return f.QueueFlags&queueComputeBit != 0 })
+	family := computeFamily(families)
 	if family < 0 {
 		return errors.New("it has no compute queue")
 	}
@@ -133,10 +136,8 @@ func (a *Adapter) query() error {
 
 	a.Discrete, a.cacheID = p.DeviceType == physicalDeviceTypeDiscreteGPU, p.PipelineCacheUUID
 	a.api.do("vkGetPhysicalDeviceMemoryProperties", a.handle, uintptr(unsafe.Pointer(&a.memory)))
-	for _, heap := range a.memory.MemoryHeaps[:a.memory.MemoryHeapCount] {
-		if heap.Flags&memoryHeapDeviceLocalBit != 0 {
-			a.Memory = max(a.Memory, int(heap.Size))
-		}
+	for _, heap := range a.heaps() {
+		a.Memory += int(a.memory.MemoryHeaps[heap].Size)
 	}
 	const bindings = 7 // attention's; the delta rule takes one more, which is found out when it is compiled
 	if least := catalogue.Baseline(); a.Threads < least.Threads || a.Shared < least.Scratch || a.bindings < bindings {
@@ -144,6 +145,18 @@ func (a *Adapter) query() error {
 			a.Threads, a.Shared, a.bindings, least.Threads, least.Scratch, bindings)
 	}
 	return nil
+}
+
+// computeFamily returns a family of queues that can compute, or -1. One that cannot also draw is not behind the desktop's
+// work, and is taken if it has timestamps.
+func computeFamily(families []queueFamilyProperties) int {
+	own := slices.IndexFunc(families, func(f queueFamilyProperties) bool {
+		return f.QueueFlags&(queueComputeBit|queueGraphicsBit) == queueComputeBit && f.TimestampValidBits > 0
+	})
+	if own >= 0 {
+		return own
+	}
+	return slices.IndexFunc(families, func(f queueFamilyProperties) bool { return f.QueueFlags&queueComputeBit != 0 })
 }
 
 // features is a chain of the feature structs that the adapter understands, all switched off.

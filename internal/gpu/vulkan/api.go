@@ -59,6 +59,16 @@ const (
 	structureTypeCooperativeMatrixPropertiesKHR                    = 1000506001
 	structureTypePhysicalDeviceCooperativeMatrixPropertiesKHR      = 1000506002
 
+	structureTypePhysicalDeviceMemoryProperties2                 = 1000059006
+	structureTypePhysicalDeviceDriverProperties                  = 1000196000
+	structureTypePhysicalDeviceMemoryBudgetPropertiesEXT         = 1000237000
+	structureTypePhysicalDeviceShaderIntegerDotProductProperties = 1000280001
+
+	driverIDAMDProprietary          = 1
+	driverIDAMDOpenSource           = 2
+	driverIDIntelProprietaryWindows = 5
+	driverIDIntelOpenSourceMesa     = 6
+
 	subgroupFeatureBasicBit                          = 1
 	subgroupFeatureShuffleBit                        = 0x10
 	pipelineShaderStageCreateRequireFullSubgroupsBit = 2
@@ -69,6 +79,7 @@ const (
 	instanceCreateEnumeratePortabilityBitKHR = 1
 	physicalDeviceTypeDiscreteGPU            = 2
 	physicalDeviceTypeCPU                    = 4
+	queueGraphicsBit                         = 1
 	queueComputeBit                          = 2
 
 	memoryPropertyDeviceLocalBit  = 1
@@ -163,6 +174,20 @@ type physicalDeviceSubgroupProperties struct {
 	SubgroupSize, SupportedStages, SupportedOperations, QuadOperationsInAllStages uint32
 }
 
+type physicalDeviceDriverProperties struct {
+	baseOutStructure
+	DriverID uint32
+	_        [516]byte
+}
+
+type physicalDeviceShaderIntegerDotProductProperties struct {
+	baseOutStructure
+	_                                                       [4]uint32
+	IntegerDotProduct4x8BitPackedSignedAccelerated          uint32
+	IntegerDotProduct4x8BitPackedMixedSignednessAccelerated uint32
+	_                                                       [24]uint32
+}
+
 type physicalDeviceFeatures2 struct {
 	baseOutStructure
 	Features [55]uint32
@@ -255,6 +280,16 @@ type physicalDeviceMemoryProperties struct {
 	MemoryTypes     [32]memoryType
 	MemoryHeapCount uint32
 	MemoryHeaps     [16]memoryHeap
+}
+
+type physicalDeviceMemoryProperties2 struct {
+	baseOutStructure
+	MemoryProperties physicalDeviceMemoryProperties
+}
+
+type physicalDeviceMemoryBudgetPropertiesEXT struct {
+	baseOutStructure
+	HeapBudget, HeapUsage [16]uint64
 }
 
 type memoryType struct{ PropertyFlags, HeapIndex uint32 }

@@ -3,6 +3,8 @@ package vulkan
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/crown/crown/internal/gpu/hal"
@@ -23,11 +25,43 @@ var choices = [...][]uint32{
 	hal.Staging:  {mapped | memoryPropertyHostCachedBit, mapped},
 }
 
+// heaps lists those that hold the weights: a card's largest of its own, or all that an integrated GPU has.
+func (a *Adapter) heaps() (all []int) {
+	heaps := a.memory.MemoryHeaps[:a.memory.MemoryHeapCount]
+	for i, heap := range heaps {
+		switch {
+		case !a.Discrete:
+			all = append(all, i)
+		case heap.Flags&memoryHeapDeviceLocalBit != 0 && (all == nil || heap.Size > heaps[all[0]].Size):
+			all = []int{i}
+		}
+	}
+	return all
+}
+
+func (d *driver) Free() (free int) {
+	if !slices.Contains(d.extensions, budgetExtension) {
+		return math.MaxInt
+	}
+	all := physicalDeviceMemoryProperties2{baseOutStructure: typed(structureTypePhysicalDeviceMemoryProperties2)}
+	budget := physicalDeviceMemoryBudgetPropertiesEXT{baseOutStructure: typed(structureTypePhysicalDeviceMemoryBudgetPropertiesEXT)}
+	all.chain(&budget.baseOutStructure)
+	d.api.do("vkGetPhysicalDeviceMemoryProperties2", d.handle, uintptr(unsafe.Pointer(&all)))
+	for _, heap := range d.heaps() {
+		free += max(int(budget.HeapBudget[heap])-int(budget.HeapUsage[heap]), 0)
+	}
+	return free
+}
+
 func (d *driver) Alloc(size int, where hal.Memory) (_ hal.Buffer, err error) {
 	if size < 1 {
 		return nil, fmt.Errorf("a buffer cannot have %d bytes", size)
 	}
-	for _, properties := range choices[where] {
+	allowed := choices[where]
+	if where == hal.OnDevice && !d.Discrete { // whose own heap may be a small part of the memory that it shares with the host
+		allowed = append(slices.Clip(allowed), mapped)
+	}
+	for _, properties := range allowed {
 		b := &buffer{Allocation: hal.Allocation{Owner: d, Size: size}, objects: objects{driver: d}}
 		b.allocate(properties)
 		if err = b.finish(fmt.Sprintf("allocating %d bytes", size)); err == nil {

@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -15,7 +16,7 @@ type recording struct {
 	handle handle
 	stamps handle // a pool of timestamps, if they were asked for
 	count  int    // of steps
-	ran    bool   // the last run came to its end
+	ran    bool   // its last submission met no error
 }
 
 func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
@@ -136,16 +137,20 @@ func (r *recording) barrier(stage uintptr, access uint32) {
 	r.driver.api.do("vkCmdPipelineBarrier", r.handle, stages, stage, 0, 1, uintptr(unsafe.Pointer(&barrier)), 0, 0, 0, 0)
 }
 
-// Run submits the commands and waits for their end. Their buffers must still be open.
-func (r *recording) Run() error {
+// Queue submits the commands. Their buffers must still be open.
+func (r *recording) Queue() error { return r.submit(false) }
+
+func (r *recording) Run() error { return r.submit(true) }
+
+func (r *recording) submit(wait bool) error {
 	if r.made == nil {
 		return errors.New("the commands are closed")
 	}
 	d := r.driver
 	submit := submitInfo{baseOutStructure: typed(structureTypeSubmitInfo), CommandBufferCount: 1, PCommandBuffers: &r.handle}
 	err := d.api.try("vkQueueSubmit", d.queue, 1, uintptr(unsafe.Pointer(&submit)), 0)
-	if err == nil {
-		err = d.api.try("vkQueueWaitIdle", d.queue)
+	if err != nil || wait {
+		err = cmp.Or(err, d.api.try("vkQueueWaitIdle", d.queue))
 	}
 	r.ran = err == nil
 	return err

@@ -117,3 +117,35 @@ func TestFaultsReachAChildOnTheNewerDriver(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIntegratedGPUGoesOnInTheHostsHeap(t *testing.T) {
+	const limit = 1 << 20
+	r := newRig(t, vktest.Integrated, vktest.Heap(limit))
+	if a := r.adapter; a.Discrete || a.Software || a.Memory < 4*limit {
+		t.Errorf("got %+v", a)
+	}
+	run(t, r.record(false, hal.Step{Ranges: []hal.Range{r.alloc(limit/2, hal.OnDevice)}}, hal.Step{Ranges: []hal.Range{r.alloc(2*limit, hal.OnDevice)}}))
+}
+
+func TestAnEmulatedDotProductIsNotUsed(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings []vktest.Setting
+		want     bool
+	}{"software": {nil, true}, "fast": {[]vktest.Setting{vktest.Discrete}, true}, "emulated": {[]vktest.Setting{vktest.Discrete, vktest.EmulatedDot}, false}} {
+		t.Run(name, func(t *testing.T) {
+			if got := vktest.Lavapipe(t, c.settings...).Info().Target.Dot; got != c.want {
+				t.Errorf("Dot is %v", got)
+			}
+		})
+	}
+}
+
+func TestQueuedCommandsRunInOrder(t *testing.T) {
+	r := newRig(t)
+	must(0, r.record(false, r.step(0, 1, 10)).Queue())
+	must(0, r.record(false, r.step(0, 1, 2)).Queue())
+	run(t, r.record(false, r.step(0, 1, 10)))
+	if got := r.buffer.Bytes()[0]; got != 31 {
+		t.Errorf("got %d, want 31", got)
+	}
+}

@@ -49,11 +49,18 @@ func TestMatricesAreReadFromTheDriver(t *testing.T) {
 		t.Log("found", a.Subgroup, a.Shuffles, a.Matrices)
 		return
 	}
-	for subgroup, want := range map[int]string{4: "found 4 true []", 8: "found 8 true [[8 8 8]]", 16: "found 16 true []"} {
+	const amd, radv, intel = 1, 3, 6 // lavapipe has no dot products of mixed signs, and its subgroups are narrow, as on older GPUs
+	for _, c := range []struct {
+		subgroup, driver int
+		want             string
+	}{
+		{4, 0, "found 4 true []"}, {8, 0, "found 8 true [[8 8 8]]"}, {16, 0, "found 16 true []"},
+		{8, radv, "found 8 true [[8 8 8]]"}, {8, amd, "found 8 true []"}, {8, intel, "found 8 true []"},
+	} {
 		child := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$", "-test.v")
-		child.Env = append(vktest.Env(t, vktest.Newer, vktest.Subgroup(subgroup)), "VK_TEST_CHILD=1")
-		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
-			t.Errorf("got %v, want %q in\n%s", err, want, out)
+		child.Env = append(vktest.Env(t, vktest.Newer, vktest.Subgroup(c.subgroup), vktest.Driver(c.driver)), "VK_TEST_CHILD=1")
+		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), c.want) {
+			t.Errorf("driver %d: got %v, want %q in\n%s", c.driver, err, c.want, out)
 		}
 	}
 }

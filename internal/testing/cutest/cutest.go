@@ -88,6 +88,19 @@ func Memory(bytes int) Setting {
 // Room is [Memory] with no change to the size that the GPU reports, as if other programs held the rest.
 func Room(bytes int) Setting { return func(d *Driver) { d.latest().room = bytes } }
 
+// Spills is a [Setting] under which an allocation beyond the GPU's room succeeds, as on Windows.
+func Spills(d *Driver) { d.latest().spills = true }
+
+// FailNext is [Fail] for a function's next n calls.
+func (d *Driver) FailNext(function string, n int, code string) {
+	made := d.Calls(function)
+	lock.Lock()
+	defer lock.Unlock()
+	for i := range n {
+		Fail(function, made+1+i, code)(d)
+	}
+}
+
 // Attribute sets one of the GPU's attributes, named as in cuda.h after CU_DEVICE_ATTRIBUTE_.
 func Attribute(name string, value int) Setting {
 	return func(d *Driver) { d.latest().attributes[constant("CU_DEVICE_ATTRIBUTE_"+name)] = value }

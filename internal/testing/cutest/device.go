@@ -9,6 +9,7 @@ import (
 // A gpu is a device and its primary context.
 type gpu struct {
 	sm, memory, room int
+	spills           bool
 	attributes       map[uint64]int // those that a setting has changed
 
 	context     uint64

@@ -65,7 +65,7 @@ var handlers = map[string]handler{
 	"cuDevicePrimaryCtxRetain": call.retain, "cuDevicePrimaryCtxRelease": call.release,
 	"cuCtxPushCurrent": call.push, "cuCtxPopCurrent": call.pop,
 	"cuStreamCreate": call.newStream, "cuStreamSynchronize": call.synchronize, "cuStreamDestroy": destroy[*stream],
-	"cuMemAlloc": call.allocate, "cuMemFree": call.free,
+	"cuMemGetInfo": call.memoryInfo, "cuMemAlloc": call.allocate, "cuMemFree": call.free,
 	"cuMemHostAlloc": call.allocateHost, "cuMemHostGetDevicePointer": call.mapHost, "cuMemFreeHost": call.freeHost,
 	"cuModuleLoadDataEx": call.newModule, "cuModuleGetFunction": call.function, "cuModuleUnload": destroy[*module],
 	"cuEventCreate": call.newEvent, "cuEventElapsedTime": call.elapsed, "cuEventDestroy": destroy[*event],

@@ -28,8 +28,14 @@ func (g *gpu) newAllocation(size uint64) *allocation {
 	return a
 }
 
+// memoryInfo leaves its second result in the arguments.
+func (c call) memoryInfo(args []uint64) uint64 {
+	args[0] = uint64(c.gpu.memory)
+	return uint64(max(c.gpu.room-c.gpu.held, 0))
+}
+
 func (c call) allocate(args []uint64) uint64 {
-	if args[0] > uint64(c.gpu.room-c.gpu.held) {
+	if !c.gpu.spills && args[0] > uint64(c.gpu.room-c.gpu.held) {
 		fail("OUT_OF_MEMORY")
 	}
 	c.gpu.held += int(args[0])

@@ -81,6 +81,9 @@ func (c call) execute() {
 	c.counts.CommandBuffers++
 	fail := func(code Code) {
 		b.status, b.failure = failed, &failure{"MTLCommandBufferErrorDomain", int(code), fmt.Sprintf("Execution was aborted.\n(code %d)", code)}
+		if code == Interactivity {
+			b.failure = &failure{"MTLCommandBufferErrorDomain", 1, "Impacting Interactivity (0000000e:kIOGPUCommandBufferCallbackErrorImpactingInteractivity)"}
+		}
 	}
 	if c.commands.fails() {
 		fail(c.code)

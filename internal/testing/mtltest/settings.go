@@ -98,6 +98,8 @@ const (
 	PageFault     Code = 3
 	OutOfMemory   Code = 8
 	DeviceRemoved Code = 11
+
+	Interactivity Code = -1 // which macOS reports as an internal error, with a text of its own
 )
 
 // FailCommands fails the nth command buffer from now, counting from 1, and all later ones. With 0, none fails.

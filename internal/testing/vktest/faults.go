@@ -24,6 +24,18 @@ func NoDevice(t testing.TB, e *environment) { fault("NO_DEVICE", 1)(t, e) }
 // and has another, which [Heap] and [Room] do not limit.
 func Discrete(t testing.TB, e *environment) { fault("DISCRETE", 1)(t, e) }
 
+// Integrated is [Discrete] for a GPU that can work in both heaps.
+func Integrated(t testing.TB, e *environment) { fault("INTEGRATED", 1)(t, e) }
+
+// EmulatedDot is a [Setting] under which such a GPU does not claim to be fast at packed dot products.
+func EmulatedDot(t testing.TB, e *environment) { fault("EMULATED_DOT", 1)(t, e) }
+
+// Driver has the device name another VkDriverId.
+func Driver(id int) Setting { return fault("DRIVER", id) }
+
+// Budget is what [Newer] reports that the process may take of the device's heap. Allocations beyond it succeed.
+func Budget(bytes int) Setting { return fault("BUDGET", bytes) }
+
 // Heap gives the device so many bytes of memory. Allocations fail once they would hold more together.
 func Heap(bytes int) Setting { return fault("HEAP", bytes) }
 
@@ -44,7 +56,7 @@ func fault(name string, value any) Setting {
 		if !slices.Contains(e.layers, faultLayer) {
 			// Some loaders order layers as they are named, and some as they are found.
 			e.layers, e.layerPaths = slices.Insert(e.layers, 0, faultLayer), slices.Insert(e.layerPaths, 0, buildFaultLayer(t))
-			for _, inherited := range []string{"NO_DEVICE", "DISCRETE", "HEAP", "ROOM", "LOST_FROM", "DROP"} {
+			for _, inherited := range []string{"NO_DEVICE", "DISCRETE", "INTEGRATED", "EMULATED_DOT", "DRIVER", "HEAP", "ROOM", "BUDGET", "LOST_FROM", "DROP"} {
 				variable("VKTEST_"+inherited, "")(t, e)
 			}
 		}

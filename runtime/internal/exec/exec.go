@@ -25,8 +25,8 @@ type Device struct {
 	cpu  *cpu.Device
 
 	mu    sync.Mutex
-	gpu   *gpu.Device // once it has been asked for
-	users int         // the models, kernels and buffers on it, and its opener
+	gpus  []*gpu.Device // those that have been asked for, each under a later API than the one before
+	users int           // the models, kernels and buffers on it, and its opener
 
 	compute func() (*compute.Device, error)
 	closed  atomic.Bool
@@ -62,23 +62,28 @@ func (d *Device) Name() string { return d.name }
 // CPU returns the host's processors and memory.
 func (d *Device) CPU() *cpu.Device { return d.cpu }
 
-// GPU starts the GPU's driver when it is first needed.
-func (d *Device) GPU() (*gpu.Device, error) {
+// GPU returns the nth choice of GPU, counting from 0, and starts its driver when it is first needed. Only "auto" has more than
+// one, for when a vendor's own API fails. Ask for them in order.
+func (d *Device) GPU(n int) (*gpu.Device, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.gpu != nil {
-		return d.gpu, nil
+	if n < len(d.gpus) {
+		return d.gpus[n], nil
 	}
 	cacheDir, err := settings.Home.Value()
 	if err == nil {
 		cacheDir = filepath.Join(cacheDir, "pipelines")
 	}
-	driver, err := gpus.Open(d.name, cacheDir)
+	last := ""
+	if n > 0 {
+		last = d.gpus[n-1].Info().Box.Device
+	}
+	driver, err := gpus.OpenAfter(last, d.name, cacheDir)
 	if err != nil {
 		return nil, err
 	}
-	d.gpu = gpu.Open(driver)
-	return d.gpu, nil
+	d.gpus = append(d.gpus, gpu.Open(driver))
+	return d.gpus[n], nil
 }
 
 // Compute returns where a user's kernels and buffers go. Under "auto" that is the GPU if one starts, and stays so.
@@ -92,7 +97,7 @@ func (d *Device) Compute() (_ *compute.Device, err error) {
 
 func (d *Device) openCompute() (*compute.Device, error) {
 	if d.name != "cpu" {
-		g, err := d.GPU()
+		g, err := d.GPU(0)
 		if err == nil {
 			return compute.OnGPU(g, d), nil
 		}
@@ -122,8 +127,8 @@ func (d *Device) Retain() bool {
 	return d.users > 0
 }
 
-// Release removes a user. The last one ends the threads and closes the driver.
-func (d *Device) Release() error {
+// Release removes a user. The last one ends the threads and closes the drivers.
+func (d *Device) Release() (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.users--
@@ -131,8 +136,8 @@ func (d *Device) Release() error {
 		return nil
 	}
 	d.cpu.Close()
-	if d.gpu == nil {
-		return nil
+	for _, g := range d.gpus {
+		err = errors.Join(err, g.Close())
 	}
-	return d.gpu.Close()
+	return err
 }

@@ -77,6 +77,13 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) { GET(stream, flags); 
 CUresult cuStreamSynchronize(CUstream stream) { DO(W(stream)); }
 CUresult cuStreamDestroy_v2(CUstream stream) { DO(W(stream)); }
 
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
+	ASK(0);
+	*free = status == CUDA_SUCCESS ? r.result : 0xbad;
+	*total = r.args[0];
+	return status;
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) { GET(address, bytes); }
 CUresult cuMemFree_v2(CUdeviceptr address) { DO(address); }
 CUresult cuMemHostAlloc(void **host, size_t bytes, unsigned flags) { GET(host, bytes, flags); }

@@ -13,7 +13,7 @@
 
 #define INSTANCE_HOOKS(X) \
 	X(EnumeratePhysicalDevices) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
-	X(GetPhysicalDeviceMemoryProperties) X(CreateDevice)
+	X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceMemoryProperties2) X(CreateDevice)
 #define DEVICE_HOOKS(X) \
 	X(GetBufferMemoryRequirements) X(AllocateMemory) X(FreeMemory) X(QueueSubmit) X(QueueWaitIdle) \
 	X(CreateShaderModule) X(CreateComputePipelines) X(CmdBindPipeline) X(CmdDispatch)
@@ -24,7 +24,7 @@ static struct {
 } next;
 
 static struct {
-	uint64_t no_device, discrete, heap, room, lost_from;
+	uint64_t no_device, discrete, integrated, emulated_dot, driver, heap, room, budget, lost_from;
 	char *drop;
 } fault;
 
@@ -59,7 +59,11 @@ static uint64_t number(const char *variable) {
 
 static VkResult CreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator, VkInstance *instance) {
 	fault.no_device = number("VKTEST_NO_DEVICE");
-	fault.discrete = number("VKTEST_DISCRETE");
+	fault.integrated = number("VKTEST_INTEGRATED");
+	fault.discrete = number("VKTEST_DISCRETE") || fault.integrated; // both have two heaps
+	fault.emulated_dot = number("VKTEST_EMULATED_DOT");
+	fault.driver = number("VKTEST_DRIVER");
+	fault.budget = number("VKTEST_BUDGET");
 	fault.heap = number("VKTEST_HEAP");
 	fault.room = number("VKTEST_ROOM");
 	fault.lost_from = number("VKTEST_LOST_FROM");
@@ -99,14 +103,28 @@ static VkResult EnumeratePhysicalDevices(VkInstance instance, uint32_t *count, V
 	return VK_SUCCESS;
 }
 
+static void retype(VkPhysicalDeviceProperties *p) {
+	if (fault.discrete) p->deviceType = fault.integrated ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU : VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
+static void *chained(void *head, VkStructureType type) {
+	VkBaseOutStructure *s = head;
+	while (s && s->sType != type) s = s->pNext;
+	return s;
+}
+
 static void GetPhysicalDeviceProperties(VkPhysicalDevice adapter, VkPhysicalDeviceProperties *p) {
 	next.GetPhysicalDeviceProperties(adapter, p);
-	if (fault.discrete) p->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+	retype(p);
 }
 
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice adapter, VkPhysicalDeviceProperties2 *p) {
 	next.GetPhysicalDeviceProperties2(adapter, p);
-	if (fault.discrete) p->properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+	retype(&p->properties);
+	VkPhysicalDeviceShaderIntegerDotProductProperties *dot = chained(p, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES);
+	if (dot && fault.discrete) dot->integerDotProduct4x8BitPackedSignedAccelerated = !fault.emulated_dot;
+	VkPhysicalDeviceDriverProperties *driver = chained(p, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+	if (driver && fault.driver) driver->driverID = fault.driver;
 }
 
 // Memory. Lavapipe has one type in one heap, which a discrete device shows as two of each.
@@ -122,6 +140,16 @@ static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice adapter, VkPhysic
 		p->memoryTypes[LOCAL].propertyFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 	}
 	if (fault.heap) p->memoryHeaps[LOCAL].size = fault.heap;
+}
+
+static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice adapter, VkPhysicalDeviceMemoryProperties2 *p) {
+	next.GetPhysicalDeviceMemoryProperties2(adapter, p);
+	GetPhysicalDeviceMemoryProperties(adapter, &p->memoryProperties);
+	VkPhysicalDeviceMemoryBudgetPropertiesEXT *b = chained(p, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
+	for (uint32_t i = 0; b && i < p->memoryProperties.memoryHeapCount; i++) {
+		b->heapBudget[i] = i == LOCAL && fault.budget ? fault.budget : p->memoryProperties.memoryHeaps[i].size;
+		b->heapUsage[i] = i == LOCAL ? allocated : 0;
+	}
 }
 
 static void GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements *needs) {

@@ -62,7 +62,7 @@ type gpu struct {
 
 	memory
 	spans  []*spanning
-	passes map[string]*hal.Pass // by the shape of their batch
+	passes []recorded // the most recently used first
 
 	batch  *graph.Batch    // the present or last pass's
 	key    []byte          // its shape
@@ -71,7 +71,7 @@ type gpu struct {
 }
 
 func newGPU(dev *Device, g *graph.Graph, p graph.Placement) *gpu {
-	d := &gpu{Plan: g.Lower(p), library: newLibrary(dev.driver, g), device: dev, passes: map[string]*hal.Pass{}}
+	d := &gpu{Plan: g.Lower(p), library: newLibrary(dev.driver, g), device: dev}
 	d.planAttention()
 	d.openTable()
 	return d
@@ -104,10 +104,15 @@ func (d *gpu) Box() sidecar.Box { return d.driver.Info().Box }
 func (d *gpu) Forward(b *graph.Batch) error {
 	d.device.mu.Lock()
 	defer d.device.mu.Unlock()
+	var err error
 	if d.err == nil {
 		d.batch = b
-		d.fail(d.forward())
+		err = d.forward()
 	}
+	if errors.Is(err, hal.ErrOutOfMemory) || errors.Is(err, hal.ErrInterrupted) { // which leave the device sound
+		return graph.PassError{Err: fmt.Errorf("%s: %w", d.Box().Model, err)}
+	}
+	d.fail(err)
 	return cmp.Or(d.Prepared.Check(), d.err) // damaged weights may be why the GPU failed
 }
 
@@ -120,36 +125,14 @@ func (d *gpu) fail(err error) {
 func (d *gpu) forward() error {
 	d.cutSpans()
 	d.writeInputs()
-	d.key = binary.AppendUvarint(d.key, uint64(d.layers))
-	for _, t := range d.tunables { // a recorded pass has the variants of its time
-		d.key = binary.AppendUvarint(d.key, uint64(slices.Index(t.Candidates, t.Selected)))
-	}
-	p, ok := d.passes[string(d.key)]
-	if !ok {
-		const most = 16 // shapes that are kept
-		if len(d.passes) == most {
-			d.forgetPasses()
-		}
-		steps, err := d.steps(nil)
-		if err != nil {
-			return err
-		}
-		if p, err = hal.Record(d.driver, steps, d.costs != nil); err != nil {
-			return err
-		}
-		d.passes[string(d.key)] = p
+	p, err := d.pass()
+	if err != nil {
+		return err
 	}
 	if err := p.Run(); err != nil || d.costs == nil {
 		return err
 	}
 	return p.Account(d.costs)
-}
-
-func (d *gpu) forgetPasses() {
-	for _, p := range d.passes {
-		p.Close()
-	}
-	clear(d.passes)
 }
 
 // view is the host's view of a range as values. Every supported host is little-endian, as the devices are.
@@ -200,7 +183,7 @@ func (d *gpu) Close() error {
 }
 
 func (d *gpu) free() (err error) {
-	d.forgetPasses()
+	d.keepPasses(0)
 	d.device.loaded = slices.DeleteFunc(d.device.loaded, func(other *gpu) bool { return other == d })
 	for _, b := range d.buffers {
 		b.Close()

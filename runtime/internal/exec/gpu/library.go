@@ -110,9 +110,7 @@ func (d *gpu) sweep() {
 	if len(idle) <= keptKernels {
 		return
 	}
-	for _, model := range d.device.loaded {
-		model.forgetPasses()
-	}
+	d.device.forgetPasses()
 	for _, name := range idle[:keptKernels/2] {
 		d.driver.Release(d.kernels[name])
 		delete(d.kernels, name)

@@ -47,14 +47,16 @@ type pools struct {
 	first, heads int
 }
 
-// Free is how many bytes of the device's memory its graphs and its user's buffers leave.
+// Free is how many bytes of the device's memory its graphs, its user's buffers and other programs leave.
 func (dev *Device) Free() int {
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
 	return dev.free()
 }
 
-func (dev *Device) free() int { return dev.Info().Memory - dev.weights.Bytes() - dev.working }
+func (dev *Device) free() int {
+	return min(dev.Info().Memory-dev.weights.Bytes()-dev.working, dev.driver.Free())
+}
 
 // Reserve counts so many more bytes as taken by a user's buffers, or fewer, unless there is no room for them.
 func (dev *Device) Reserve(bytes int) error {

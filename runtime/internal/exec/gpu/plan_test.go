@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,10 @@ import (
 )
 
 // idle is the least that a Vulkan device may be. It runs nothing, and notes what it is given.
-type idle struct{ submitted [][]hal.Step }
+type idle struct {
+	submitted       [][]hal.Step
+	recorded, waits int
+}
 
 type hostBytes []byte
 
@@ -28,6 +32,7 @@ type submission struct {
 }
 
 func (*idle) Info() hal.Info      { return hal.Info{Target: catalogue.Baseline(), BindingBytes: 128 << 20} }
+func (*idle) Free() int           { return math.MaxInt }
 func (*idle) Close() error        { return nil }
 func (*idle) Release(*hal.Kernel) {}
 
@@ -39,10 +44,16 @@ func (*idle) Alloc(size int, where hal.Memory) (hal.Buffer, error) {
 }
 
 func (d *idle) Record(steps []hal.Step, _ bool) (hal.Recording, error) {
+	d.recorded++
 	return submission{d, steps}, nil
 }
 
 func (s submission) Run() error {
+	s.waits++
+	return s.Queue()
+}
+
+func (s submission) Queue() error {
 	s.submitted = append(s.submitted, s.steps)
 	return nil
 }
@@ -79,6 +90,9 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 	if err := d.Forward(b); err != nil {
 		t.Fatal(err)
 	}
+	if driver.waits != 1 {
+		t.Errorf("the host waited %d times for %d submissions", driver.waits, len(driver.submitted))
+	}
 	total := int64(0)
 	for i, steps := range driver.submitted {
 		macs := int64(0)
@@ -95,6 +109,29 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 	}
 	if slices.ContainsFunc(slices.Concat(driver.submitted...), func(s hal.Step) bool { return slices.Max(s.Grid[:]) > 1<<16-1 }) {
 		t.Error("a grid is larger than every device allows")
+	}
+}
+
+func TestPromptsOfManyLengthsLeaveTheDecodeStepRecorded(t *testing.T) {
+	driver := new(idle)
+	g, p := planFor(t, synth.Tiny("llama"), MaxTokens)
+	d := newGPU(Open(driver), g, p)
+	if err := d.allocate(); err != nil {
+		t.Fatal(err)
+	}
+	const prompts = 2 * keptPasses
+	for i := range prompts {
+		s := kv.New(p.Layout, nil, nil).NewSequence(MaxTokens)
+		for _, tokens := range []int{2 + i, 1} {
+			b := new(graph.Batch)
+			s.Append(b, make([]int32, tokens))
+			if err := d.Forward(b); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	if driver.recorded != prompts+1 || len(d.passes) != keptPasses {
+		t.Errorf("%d prompts made %d recordings, of which %d are kept", prompts, driver.recorded, len(d.passes))
 	}
 }
 

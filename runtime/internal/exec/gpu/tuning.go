@@ -71,7 +71,7 @@ func (d *gpu) Profile(on bool) (costs dispatch.Costs) {
 		costs = *d.costs
 	}
 	if on != (d.costs != nil) {
-		d.forgetPasses()
+		d.keepPasses(0)
 	}
 	d.costs = nil
 	if on {

@@ -1,0 +1,62 @@
+package gpu
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/crown/crown/internal/gpu/hal"
+)
+
+// A recorded pass serves every batch of one shape.
+type recorded struct {
+	key []byte
+	*hal.Pass
+}
+
+// keptPasses is enough for all passes of a prompt of 8,192 tokens, and for decoding beside them.
+const keptPasses = 32
+
+// pass finds or records the present batch's. If there is no memory for that, it first frees all others on the device.
+func (d *gpu) pass() (*hal.Pass, error) {
+	d.key = binary.AppendUvarint(d.key, uint64(d.layers))
+	for _, t := range d.tunables { // a recorded pass has the variants of its time
+		d.key = binary.AppendUvarint(d.key, uint64(slices.Index(t.Candidates, t.Selected)))
+	}
+	if i := slices.IndexFunc(d.passes, func(r recorded) bool { return bytes.Equal(r.key, d.key) }); i >= 0 {
+		found := d.passes[i]
+		copy(d.passes[1:], d.passes[:i])
+		d.passes[0] = found
+		return found.Pass, nil
+	}
+	d.keepPasses(keptPasses - 1)
+	steps, err := d.steps(nil)
+	if err != nil {
+		return nil, err
+	}
+	p, err := hal.Record(d.driver, steps, d.costs != nil)
+	if errors.Is(err, hal.ErrOutOfMemory) {
+		d.device.forgetPasses()
+		p, err = hal.Record(d.driver, steps, d.costs != nil)
+	}
+	if err == nil {
+		d.passes = slices.Insert(d.passes, 0, recorded{slices.Clone(d.key), p})
+	}
+	return p, err
+}
+
+// keepPasses closes all but the n that were used last.
+func (d *gpu) keepPasses(n int) {
+	n = min(n, len(d.passes))
+	for _, p := range d.passes[n:] {
+		p.Close()
+	}
+	d.passes = slices.Delete(d.passes, n, len(d.passes))
+}
+
+func (dev *Device) forgetPasses() {
+	for _, d := range dev.loaded {
+		d.keepPasses(0)
+	}
+}
