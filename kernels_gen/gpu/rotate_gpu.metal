@@ -25,19 +25,18 @@ kernel void rotate_gpu(
     const uint row_8 = workgroup.x;
     const uint v9 = row_8 * v3;
     const uint v10 = v9 * 4u;
-    for (uint block_12 = 0u; block_12 < v1; ++block_12) {
-        const uint v13 = block_12 * 128u;
-        const uint v14 = v10 + v13;
-        float v17 = 0.0f;
-        for (uint depth_16 = 0u; depth_16 < 32u; ++depth_16) {
-            const uint v19 = depth_16 * 128u;
-            const float v20 = *(const device float*)(matrix_ + v19 + 4 * int(lane));
-            const uint v21 = depth_16 * 4u;
-            const uint v22 = v14 + v21;
-            const float v23 = *(const device float*)(x_ + int(v22));
-            const float v24 = fma(v20, v23, v17);
-            v17 = v24;
-        }
-        *(device float*)(out_ + int(v14) + 4 * int(lane)) = v17;
+    const uint block_12 = workgroup.y;
+    const uint v13 = block_12 * 128u;
+    const uint v14 = v10 + v13;
+    float v17 = 0.0f;
+    for (uint depth_16 = 0u; depth_16 < 32u; ++depth_16) {
+        const uint v19 = depth_16 * 128u;
+        const float v20 = *(const device float*)(matrix_ + v19 + 4 * int(lane));
+        const uint v21 = depth_16 * 4u;
+        const uint v22 = v14 + v21;
+        const float v23 = *(const device float*)(x_ + int(v22));
+        const float v24 = fma(v20, v23, v17);
+        v17 = v24;
     }
+    *(device float*)(out_ + int(v14) + 4 * int(lane)) = v17;
 }

@@ -33,6 +33,8 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 		roles = axes{"row": grid, "lane": across, "slot": across}
 	case "Convolve", "Delta": // a thread takes one channel, or one column of a head's state, through all of a run's tokens
 		roles["run"], roles["column"], roles["depth"] = grid, roles["channel"], codegen.Split{Unroll: 8}
+	case "Rotate":
+		roles["block"], roles["column"] = grid, across
 	case "StoreKeys", "StoreValues":
 		roles["block"], roles["lane"], roles["channel"] = grid, across, across
 	}
