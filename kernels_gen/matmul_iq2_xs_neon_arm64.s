@@ -61,7 +61,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -79,7 +79,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -695,7 +695,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9415808 // ldr x8, [x0, #688]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -741,7 +741,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -821,7 +821,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
@@ -835,7 +835,7 @@ group4:
 	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c115 // smull v21.8h, v8.8b, v17.8b
 	WORD $0x4e31c116 // smull2 v22.8h, v8.16b, v17.16b
@@ -849,7 +849,7 @@ group4:
 	WORD $0x0e31c175 // smull v21.8h, v11.8b, v17.8b
 	WORD $0x4e31c171 // smull2 v17.8h, v11.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c119 // smull v25.8h, v8.8b, v21.8b
 	WORD $0x4e35c108 // smull2 v8.8h, v8.16b, v21.16b
@@ -888,19 +888,19 @@ group4:
 	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
 	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
 	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	WORD $0x4eb48714 // add v20.4s, v24.4s, v20.4s
 	WORD $0x4ead870d // add v13.4s, v24.4s, v13.4s
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4eb18711 // add v17.4s, v24.4s, v17.4s
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
 	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
@@ -960,7 +960,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -982,7 +982,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1004,7 +1004,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1076,7 +1076,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1098,7 +1098,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1120,7 +1120,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1196,7 +1196,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1218,7 +1218,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1240,7 +1240,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1375,7 +1375,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x910581c1 // add x1, x14, #352
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
@@ -1389,7 +1389,7 @@ group4:
 	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x910a61c1 // add x1, x14, #664
+	WORD $0x910ac1c1 // add x1, x14, #688
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c115 // smull v21.8h, v8.8b, v17.8b
 	WORD $0x4e31c116 // smull2 v22.8h, v8.16b, v17.16b
@@ -1403,7 +1403,7 @@ group4:
 	WORD $0x0e31c175 // smull v21.8h, v11.8b, v17.8b
 	WORD $0x4e31c171 // smull2 v17.8h, v11.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910f71c1 // add x1, x14, #988
+	WORD $0x911001c1 // add x1, x14, #1024
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c119 // smull v25.8h, v8.8b, v21.8b
 	WORD $0x4e35c108 // smull2 v8.8h, v8.16b, v21.16b
@@ -1439,19 +1439,19 @@ group4:
 	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
 	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
 	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	WORD $0x4eb48714 // add v20.4s, v24.4s, v20.4s
 	WORD $0x4ead870d // add v13.4s, v24.4s, v13.4s
-	WORD $0x910e41e1 // add x1, x15, #912
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4eb18711 // add v17.4s, v24.4s, v17.4s
-	WORD $0x911351e1 // add x1, x15, #1236
+	WORD $0x9113e1e1 // add x1, x15, #1272
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
 	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
@@ -1511,7 +1511,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x910591c1 // add x1, x14, #356
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1533,7 +1533,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a71c1 // add x1, x14, #668
+	WORD $0x910ad1c1 // add x1, x14, #692
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1555,7 +1555,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910f81c1 // add x1, x14, #992
+	WORD $0x911011c1 // add x1, x14, #1028
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1631,7 +1631,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x9105a1c1 // add x1, x14, #360
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1653,7 +1653,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a81c1 // add x1, x14, #672
+	WORD $0x910ae1c1 // add x1, x14, #696
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1675,7 +1675,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910f91c1 // add x1, x14, #996
+	WORD $0x911021c1 // add x1, x14, #1032
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1751,7 +1751,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x9105b1c1 // add x1, x14, #364
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1773,7 +1773,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910a91c1 // add x1, x14, #676
+	WORD $0x910af1c1 // add x1, x14, #700
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1795,7 +1795,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910fa1c1 // add x1, x14, #1000
+	WORD $0x911031c1 // add x1, x14, #1036
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1897,7 +1897,7 @@ group4:
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x91094141 // add x1, x10, #592
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
@@ -1906,7 +1906,7 @@ group4:
 	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x910e8141 // add x1, x10, #928
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
@@ -1916,7 +1916,7 @@ group4:
 	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
-	WORD $0x91133141 // add x1, x10, #1228
+	WORD $0x9113c141 // add x1, x10, #1264
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s

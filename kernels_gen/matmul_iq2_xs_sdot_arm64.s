@@ -61,7 +61,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -79,7 +79,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -579,7 +579,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9415808 // ldr x8, [x0, #688]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -625,7 +625,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -710,46 +710,46 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4e8c9532 // sdot v18.4s, v9.16b, v12.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e8c9536 // sdot v22.4s, v9.16b, v12.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8c9528 // sdot v8.4s, v9.16b, v12.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
 	WORD $0x3dc0498b // ldr q11, [x12, #288]
@@ -790,19 +790,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -842,19 +842,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -898,19 +898,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1031,46 +1031,46 @@ group4:
 	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x910581c1 // add x1, x14, #352
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4e8c9532 // sdot v18.4s, v9.16b, v12.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910a61c1 // add x1, x14, #664
+	WORD $0x910ac1c1 // add x1, x14, #688
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910e41e1 // add x1, x15, #912
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
-	WORD $0x910e41e1 // add x1, x15, #912
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e8c9536 // sdot v22.4s, v9.16b, v12.16b
-	WORD $0x910e41e1 // add x1, x15, #912
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
-	WORD $0x910e41e1 // add x1, x15, #912
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910f71c1 // add x1, x14, #988
+	WORD $0x911001c1 // add x1, x14, #1024
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x911351e1 // add x1, x15, #1236
+	WORD $0x9113e1e1 // add x1, x15, #1272
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
-	WORD $0x911351e1 // add x1, x15, #1236
+	WORD $0x9113e1e1 // add x1, x15, #1272
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8c9528 // sdot v8.4s, v9.16b, v12.16b
-	WORD $0x911351e1 // add x1, x15, #1236
+	WORD $0x9113e1e1 // add x1, x15, #1272
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
-	WORD $0x911351e1 // add x1, x15, #1236
+	WORD $0x9113e1e1 // add x1, x15, #1272
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
 	WORD $0x3dc0598b // ldr q11, [x12, #352]
@@ -1111,19 +1111,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x910591c1 // add x1, x14, #356
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a71c1 // add x1, x14, #668
+	WORD $0x910ad1c1 // add x1, x14, #692
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910f81c1 // add x1, x14, #992
+	WORD $0x911011c1 // add x1, x14, #1028
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1167,19 +1167,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x9105a1c1 // add x1, x14, #360
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a81c1 // add x1, x14, #672
+	WORD $0x910ae1c1 // add x1, x14, #696
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910f91c1 // add x1, x14, #996
+	WORD $0x911021c1 // add x1, x14, #1032
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1223,19 +1223,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x9105b1c1 // add x1, x14, #364
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a91c1 // add x1, x14, #676
+	WORD $0x910af1c1 // add x1, x14, #700
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910fa1c1 // add x1, x14, #1000
+	WORD $0x911031c1 // add x1, x14, #1036
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1321,7 +1321,7 @@ group4:
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x91094141 // add x1, x10, #592
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
@@ -1330,7 +1330,7 @@ group4:
 	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x910e8141 // add x1, x10, #928
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
@@ -1340,7 +1340,7 @@ group4:
 	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
-	WORD $0x91133141 // add x1, x10, #1228
+	WORD $0x9113c141 // add x1, x10, #1264
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s

@@ -60,7 +60,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -78,7 +78,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -668,7 +668,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9415809 // ldr x9, [x0, #688]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -714,7 +714,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -794,7 +794,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
@@ -808,7 +808,7 @@ group4:
 	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c115 // smull v21.8h, v8.8b, v17.8b
 	WORD $0x4e31c116 // smull2 v22.8h, v8.16b, v17.16b
@@ -822,7 +822,7 @@ group4:
 	WORD $0x0e31c175 // smull v21.8h, v11.8b, v17.8b
 	WORD $0x4e31c171 // smull2 v17.8h, v11.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c119 // smull v25.8h, v8.8b, v21.8b
 	WORD $0x4e35c108 // smull2 v8.8h, v8.16b, v21.16b
@@ -861,19 +861,19 @@ group4:
 	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
 	WORD $0x4eb08710 // add v16.4s, v24.4s, v16.4s
 	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	WORD $0x4eb48714 // add v20.4s, v24.4s, v20.4s
 	WORD $0x4ead870d // add v13.4s, v24.4s, v13.4s
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4eb18711 // add v17.4s, v24.4s, v17.4s
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
 	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
@@ -933,7 +933,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -955,7 +955,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -977,7 +977,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1049,7 +1049,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1071,7 +1071,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1093,7 +1093,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1169,7 +1169,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1191,7 +1191,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1213,7 +1213,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1285,7 +1285,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1307,7 +1307,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1329,7 +1329,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1405,7 +1405,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1427,7 +1427,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1449,7 +1449,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1525,7 +1525,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1547,7 +1547,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1569,7 +1569,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1645,7 +1645,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc858c // add v12.4s, v12.4s, v28.4s
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1667,7 +1667,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc85ad // add v13.4s, v13.4s, v28.4s
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc31e // smull2 v30.8h, v24.16b, v28.16b
@@ -1689,7 +1689,7 @@ group4:
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e602b9c // saddlp v28.4s, v28.8h
 	WORD $0x4ebc8631 // add v17.4s, v17.4s, v28.4s
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc31d // smull v29.8h, v24.8b, v28.8b
 	WORD $0x4e3cc318 // smull2 v24.8h, v24.16b, v28.16b
@@ -1794,7 +1794,7 @@ group4:
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
@@ -1803,7 +1803,7 @@ group4:
 	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
@@ -1813,7 +1813,7 @@ group4:
 	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s

@@ -60,7 +60,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -78,7 +78,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -546,7 +546,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9415809 // ldr x9, [x0, #688]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -592,7 +592,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -677,46 +677,46 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4e8c9532 // sdot v18.4s, v9.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e8c9536 // sdot v22.4s, v9.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e8c9528 // sdot v8.4s, v9.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
 	WORD $0x3dc029ab // ldr q11, [x13, #160]
@@ -757,19 +757,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -809,19 +809,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -865,19 +865,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -918,19 +918,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -974,19 +974,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1030,19 +1030,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1086,19 +1086,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1188,7 +1188,7 @@ group4:
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
@@ -1197,7 +1197,7 @@ group4:
 	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
@@ -1207,7 +1207,7 @@ group4:
 	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s

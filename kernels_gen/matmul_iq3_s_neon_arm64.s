@@ -57,7 +57,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -75,7 +75,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -502,7 +502,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf941c009 // ldr x9, [x0, #896]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -548,7 +548,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -618,7 +618,7 @@ group4:
 	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
 	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
 	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
 	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
@@ -632,7 +632,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
 	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
@@ -646,7 +646,7 @@ group4:
 	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
 	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
@@ -694,7 +694,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -712,7 +712,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -730,7 +730,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -779,7 +779,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -797,7 +797,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -815,7 +815,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -867,7 +867,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -885,7 +885,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -903,7 +903,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -946,14 +946,14 @@ group4:
 	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
 	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
 	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
 	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ef // add v15.4s, v7.4s, v15.4s
 	WORD $0x3d80d00f // str q15, [x0, #832]
@@ -963,7 +963,7 @@ group4:
 	WORD $0x3d80c80f // str q15, [x0, #800]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
 	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
 	WORD $0x3d80c002 // str q2, [x0, #768]
@@ -1000,7 +1000,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc052 // smull v18.8h, v2.8b, v11.8b
 	WORD $0x4e2bc053 // smull2 v19.8h, v2.16b, v11.16b
@@ -1014,7 +1014,7 @@ group4:
 	WORD $0x0e2bc0b2 // smull v18.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c056 // smull v22.8h, v2.8b, v18.8b
 	WORD $0x4e32c057 // smull2 v23.8h, v2.16b, v18.16b
@@ -1028,7 +1028,7 @@ group4:
 	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
 	WORD $0x4e32c0b2 // smull2 v18.8h, v5.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c05a // smull v26.8h, v2.8b, v22.8b
 	WORD $0x4e36c042 // smull2 v2.8h, v2.16b, v22.16b
@@ -1076,7 +1076,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1094,7 +1094,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d856b // add v11.8h, v11.8h, v29.8h
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1112,7 +1112,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1161,7 +1161,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d84e7 // add v7.8h, v7.8h, v29.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1179,7 +1179,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d856b // add v11.8h, v11.8h, v29.8h
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1197,7 +1197,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1257,7 +1257,7 @@ group4:
 	WORD $0x4e7084e7 // add v7.8h, v7.8h, v16.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c2cf // smull v15.8h, v22.8b, v7.8b
 	WORD $0x4e27c2d0 // smull2 v16.8h, v22.16b, v7.16b
@@ -1284,7 +1284,7 @@ group4:
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x3dc0d40b // ldr q11, [x0, #848]
 	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc2cf // smull v15.8h, v22.8b, v11.8b
 	WORD $0x4e2bc2d0 // smull2 v16.8h, v22.16b, v11.16b
@@ -1314,7 +1314,7 @@ group4:
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c2d3 // smull v19.8h, v22.8b, v18.8b
 	WORD $0x4e32c2d4 // smull2 v20.8h, v22.16b, v18.16b
@@ -1462,7 +1462,7 @@ group4:
 	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1484,7 +1484,7 @@ group4:
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1506,7 +1506,7 @@ group4:
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s

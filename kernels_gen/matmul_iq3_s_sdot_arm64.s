@@ -78,7 +78,7 @@ row1:
 
 token2:
 	WORD $0xf940a406 // ldr x6, [x0, #328]
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9409407 // ldr x7, [x0, #296]
 	WORD $0x8b0600e6 // add x6, x7, x6
@@ -104,7 +104,7 @@ block3:
 	WORD $0x8b080089 // add x9, x4, x8
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0x9b037cea // mul x10, x7, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -657,7 +657,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9413009 // ldr x9, [x0, #608]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -703,7 +703,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -767,46 +767,46 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e8f95d3 // sdot v19.4s, v14.16b, v15.16b
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8f9595 // sdot v21.4s, v12.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e8f9578 // sdot v24.4s, v11.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8f9599 // sdot v25.4s, v12.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x4e8f95ba // sdot v26.4s, v13.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e8f95db // sdot v27.4s, v14.16b, v15.16b
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e8f957c // sdot v28.4s, v11.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
 	WORD $0x3dc029ae // ldr q14, [x13, #160]
@@ -831,19 +831,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -868,19 +868,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -908,19 +908,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -945,19 +945,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -985,19 +985,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1022,19 +1022,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1062,19 +1062,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1176,7 +1176,7 @@ group4:
 	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
 	WORD $0x3d80700b // str q11, [x0, #448]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc0540b // ldr q11, [x0, #336]
@@ -1194,7 +1194,7 @@ group4:
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
 	WORD $0x3dc04407 // ldr q7, [x0, #272]
@@ -1215,7 +1215,7 @@ group4:
 	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s

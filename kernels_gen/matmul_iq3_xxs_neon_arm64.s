@@ -60,7 +60,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -78,7 +78,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -537,7 +537,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9414809 // ldr x9, [x0, #656]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -583,7 +583,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -646,7 +646,7 @@ group4:
 	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
 	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
 	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
@@ -660,7 +660,7 @@ group4:
 	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
 	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
 	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
@@ -674,7 +674,7 @@ group4:
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
 	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
@@ -713,19 +713,19 @@ group4:
 	WORD $0x4eb08730 // add v16.4s, v25.4s, v16.4s
 	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
 	WORD $0x4ead872d // add v13.4s, v25.4s, v13.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
 	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
 	WORD $0x4eb58735 // add v21.4s, v25.4s, v21.4s
 	WORD $0x4eae872e // add v14.4s, v25.4s, v14.4s
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb68736 // add v22.4s, v25.4s, v22.4s
 	WORD $0x4eb78737 // add v23.4s, v25.4s, v23.4s
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4eb28732 // add v18.4s, v25.4s, v18.4s
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4ea98729 // add v9.4s, v25.4s, v9.4s
 	WORD $0x4eaa872a // add v10.4s, v25.4s, v10.4s
@@ -769,7 +769,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -791,7 +791,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -813,7 +813,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -870,7 +870,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -892,7 +892,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -914,7 +914,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -974,7 +974,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -996,7 +996,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1018,7 +1018,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1075,7 +1075,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1097,7 +1097,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1119,7 +1119,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1179,7 +1179,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1201,7 +1201,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1223,7 +1223,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1280,7 +1280,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1302,7 +1302,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1324,7 +1324,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1384,7 +1384,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1406,7 +1406,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1428,7 +1428,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1530,14 +1530,14 @@ group4:
 	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
 	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
 	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
 	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
@@ -1547,7 +1547,7 @@ group4:
 	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x6e29ddc9 // fmul v9.4s, v14.4s, v9.4s
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s

@@ -81,7 +81,7 @@ row1:
 
 token2:
 	WORD $0xf940ac06 // ldr x6, [x0, #344]
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x8b0600e6 // add x6, x7, x6
@@ -108,7 +108,7 @@ block3:
 	WORD $0x8b080089 // add x9, x4, x8
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0x9b037cea // mul x10, x7, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -676,7 +676,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9413809 // ldr x9, [x0, #624]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -722,7 +722,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -786,46 +786,46 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e8f95d3 // sdot v19.4s, v14.16b, v15.16b
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8f9595 // sdot v21.4s, v12.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e8f9578 // sdot v24.4s, v11.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8f9599 // sdot v25.4s, v12.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x4e8f95ba // sdot v26.4s, v13.16b, v15.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e8f95db // sdot v27.4s, v14.16b, v15.16b
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e8f957c // sdot v28.4s, v11.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
 	WORD $0x3dc029ae // ldr q14, [x13, #160]
@@ -850,19 +850,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -887,19 +887,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -927,19 +927,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -964,19 +964,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1004,19 +1004,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1041,19 +1041,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1081,19 +1081,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1175,13 +1175,13 @@ group4:
 	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
 	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
 	WORD $0x6e2bdca5 // fmul v5.4s, v5.4s, v11.4s
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
 	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
 	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
 	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
@@ -1190,7 +1190,7 @@ group4:
 	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s

@@ -56,7 +56,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -73,7 +73,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b047d4c // mul x12, x10, x4
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -513,7 +513,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941400a // ldr x10, [x0, #640]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -559,7 +559,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -622,7 +622,7 @@ group4:
 	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
 	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
 	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
@@ -636,7 +636,7 @@ group4:
 	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
 	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
 	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
@@ -650,7 +650,7 @@ group4:
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
 	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
@@ -718,7 +718,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -740,7 +740,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -762,7 +762,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -819,7 +819,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -841,7 +841,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -863,7 +863,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -923,7 +923,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -945,7 +945,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -967,7 +967,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1024,7 +1024,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1046,7 +1046,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1068,7 +1068,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1128,7 +1128,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1150,7 +1150,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1172,7 +1172,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1229,7 +1229,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1251,7 +1251,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1273,7 +1273,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1333,7 +1333,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1355,7 +1355,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1377,7 +1377,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1499,7 +1499,7 @@ group4:
 	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
 	WORD $0x3d807009 // str q9, [x0, #448]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05409 // ldr q9, [x0, #336]
@@ -1518,7 +1518,7 @@ group4:
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1540,7 +1540,7 @@ group4:
 	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1694,7 +1694,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -1717,7 +1717,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -1763,7 +1763,7 @@ group4:
 	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
 	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
 	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
 	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
@@ -1823,7 +1823,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1880,7 +1880,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1940,7 +1940,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1997,7 +1997,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -2057,7 +2057,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -2114,7 +2114,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -2174,7 +2174,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86b5 // add v21.4s, v21.4s, v29.4s
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -2254,7 +2254,7 @@ group4:
 	WORD $0xfd400d6c // ldr d12, [x11, #24]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
 	WORD $0x4e2ccd25 // fmla v5.4s, v9.4s, v12.4s
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x3dc03411 // ldr q17, [x0, #208]

@@ -76,7 +76,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9409408 // ldr x8, [x0, #296]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -102,7 +102,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -639,7 +639,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941300a // ldr x10, [x0, #608]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -685,7 +685,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -742,7 +742,7 @@ group4:
 	WORD $0x4e8f95b2 // sdot v18.4s, v13.16b, v15.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e8f95d3 // sdot v19.4s, v14.16b, v15.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
@@ -752,7 +752,7 @@ group4:
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8f9578 // sdot v24.4s, v11.16b, v15.16b
@@ -762,7 +762,7 @@ group4:
 	WORD $0x4e8f95ba // sdot v26.4s, v13.16b, v15.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e8f95db // sdot v27.4s, v14.16b, v15.16b
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e8f957c // sdot v28.4s, v11.16b, v15.16b
@@ -794,19 +794,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -831,19 +831,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -871,19 +871,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -908,19 +908,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -948,19 +948,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -985,19 +985,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1025,19 +1025,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1139,7 +1139,7 @@ group4:
 	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
 	WORD $0x3d80700b // str q11, [x0, #448]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc0540b // ldr q11, [x0, #336]
@@ -1157,7 +1157,7 @@ group4:
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
 	WORD $0x3dc04407 // ldr q7, [x0, #272]
@@ -1178,7 +1178,7 @@ group4:
 	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1335,7 +1335,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -1397,7 +1397,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1477,7 +1477,7 @@ group4:
 	WORD $0x4e8794aa // sdot v10.4s, v5.16b, v7.16b
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x4e8794cb // sdot v11.4s, v6.16b, v7.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x4e87946c // sdot v12.4s, v3.16b, v7.16b
@@ -1487,7 +1487,7 @@ group4:
 	WORD $0x4e8794ae // sdot v14.4s, v5.16b, v7.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x4e8794cf // sdot v15.4s, v6.16b, v7.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e879470 // sdot v16.4s, v3.16b, v7.16b
@@ -1497,7 +1497,7 @@ group4:
 	WORD $0x4e8794b2 // sdot v18.4s, v5.16b, v7.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e8794d3 // sdot v19.4s, v6.16b, v7.16b
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e879474 // sdot v20.4s, v3.16b, v7.16b
@@ -1507,7 +1507,7 @@ group4:
 	WORD $0x4e8794b6 // sdot v22.4s, v5.16b, v7.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8794d7 // sdot v23.4s, v6.16b, v7.16b
-	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x911301e1 // add x1, x15, #1216
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e879478 // sdot v24.4s, v3.16b, v7.16b
@@ -1517,7 +1517,7 @@ group4:
 	WORD $0x4e8794ba // sdot v26.4s, v5.16b, v7.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e8794db // sdot v27.4s, v6.16b, v7.16b
-	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x9117c1e1 // add x1, x15, #1520
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e87947c // sdot v28.4s, v3.16b, v7.16b
@@ -1549,31 +1549,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x911311e1 // add x1, x15, #1220
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x9117d1e1 // add x1, x15, #1524
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1597,31 +1597,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x911321e1 // add x1, x15, #1224
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x9117e1e1 // add x1, x15, #1528
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1649,31 +1649,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x911331e1 // add x1, x15, #1228
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x9117f1e1 // add x1, x15, #1532
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1697,31 +1697,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x911801e1 // add x1, x15, #1536
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1749,31 +1749,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x911811e1 // add x1, x15, #1540
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1797,31 +1797,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x911361e1 // add x1, x15, #1240
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x911821e1 // add x1, x15, #1544
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1849,31 +1849,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x911371e1 // add x1, x15, #1244
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x911831e1 // add x1, x15, #1548
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -2025,7 +2025,7 @@ group4:
 	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0e007 // ldr q7, [x0, #896]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -2047,7 +2047,7 @@ group4:
 	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -2069,7 +2069,7 @@ group4:
 	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -2091,7 +2091,7 @@ group4:
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x91170181 // add x1, x12, #1472
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -2113,7 +2113,7 @@ group4:
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x911bc181 // add x1, x12, #1776
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -2292,7 +2292,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -2314,7 +2314,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e40a // movi v10.2d, #0
@@ -2356,7 +2356,7 @@ group4:
 	WORD $0x4e969699 // sdot v25.4s, v20.16b, v22.16b
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0x4e9696ba // sdot v26.4s, v21.16b, v22.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e96965b // sdot v27.4s, v18.16b, v22.16b
@@ -2388,7 +2388,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2413,7 +2413,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2441,7 +2441,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2466,7 +2466,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2494,7 +2494,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2519,7 +2519,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2547,7 +2547,7 @@ group4:
 	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
 	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
 	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
 	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
@@ -2611,7 +2611,7 @@ group4:
 	WORD $0xfd400d6d // ldr d13, [x11, #24]
 	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
 	WORD $0x4e2dcd45 // fmla v5.4s, v10.4s, v13.4s
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s

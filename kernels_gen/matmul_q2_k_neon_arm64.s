@@ -73,7 +73,7 @@ row1:
 
 token2:
 	WORD $0xf940b406 // ldr x6, [x0, #360]
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf940a407 // ldr x7, [x0, #328]
 	WORD $0x8b0600e6 // add x6, x7, x6
@@ -101,7 +101,7 @@ block3:
 	WORD $0x8b080089 // add x9, x4, x8
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0x9b037cea // mul x10, x7, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -673,7 +673,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9414809 // ldr x9, [x0, #656]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -719,7 +719,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -778,7 +778,7 @@ group4:
 	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
 	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x910541e1 // add x1, x15, #336
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
 	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
@@ -792,7 +792,7 @@ group4:
 	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
 	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910a21e1 // add x1, x15, #648
+	WORD $0x910a81e1 // add x1, x15, #672
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
 	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
@@ -806,7 +806,7 @@ group4:
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x910fc1e1 // add x1, x15, #1008
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
 	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
@@ -850,7 +850,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x910551e1 // add x1, x15, #340
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -868,7 +868,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x910a91e1 // add x1, x15, #676
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -886,7 +886,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910f41e1 // add x1, x15, #976
+	WORD $0x910fd1e1 // add x1, x15, #1012
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -934,7 +934,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x910561e1 // add x1, x15, #344
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -952,7 +952,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x910aa1e1 // add x1, x15, #680
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -970,7 +970,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910f51e1 // add x1, x15, #980
+	WORD $0x910fe1e1 // add x1, x15, #1016
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1018,7 +1018,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x910571e1 // add x1, x15, #348
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1036,7 +1036,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x910ab1e1 // add x1, x15, #684
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1054,7 +1054,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910f61e1 // add x1, x15, #984
+	WORD $0x910ff1e1 // add x1, x15, #1020
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1190,7 +1190,7 @@ group4:
 	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
 	WORD $0x3d807409 // str q9, [x0, #464]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x91094161 // add x1, x11, #592
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05809 // ldr q9, [x0, #352]
@@ -1209,7 +1209,7 @@ group4:
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x910e8161 // add x1, x11, #928
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1231,7 +1231,7 @@ group4:
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x9113c161 // add x1, x11, #1264
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1306,19 +1306,19 @@ min5:
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x910921a1 // add x1, x13, #584
+	WORD $0x910951a1 // add x1, x13, #596
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910e31a1 // add x1, x13, #908
+	WORD $0x910e91a1 // add x1, x13, #932
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x911341a1 // add x1, x13, #1232
+	WORD $0x9113d1a1 // add x1, x13, #1268
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s

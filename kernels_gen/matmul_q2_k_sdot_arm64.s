@@ -73,7 +73,7 @@ row1:
 
 token2:
 	WORD $0xf940ac06 // ldr x6, [x0, #344]
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x8b0600e6 // add x6, x7, x6
@@ -100,7 +100,7 @@ block3:
 	WORD $0x8b080089 // add x9, x4, x8
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0x9b037cea // mul x10, x7, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -580,7 +580,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9413809 // ldr x9, [x0, #624]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -626,7 +626,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -678,7 +678,7 @@ group4:
 	WORD $0x4e8f95b2 // sdot v18.4s, v13.16b, v15.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e8f95d3 // sdot v19.4s, v14.16b, v15.16b
-	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x910541e1 // add x1, x15, #336
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
@@ -688,7 +688,7 @@ group4:
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910a21e1 // add x1, x15, #648
+	WORD $0x910a81e1 // add x1, x15, #672
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8f9578 // sdot v24.4s, v11.16b, v15.16b
@@ -698,7 +698,7 @@ group4:
 	WORD $0x4e8f95ba // sdot v26.4s, v13.16b, v15.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e8f95db // sdot v27.4s, v14.16b, v15.16b
-	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x910fc1e1 // add x1, x15, #1008
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e8f957c // sdot v28.4s, v11.16b, v15.16b
@@ -726,19 +726,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x910551e1 // add x1, x15, #340
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x910a91e1 // add x1, x15, #676
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910f41e1 // add x1, x15, #976
+	WORD $0x910fd1e1 // add x1, x15, #1012
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -762,19 +762,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x910561e1 // add x1, x15, #344
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x910aa1e1 // add x1, x15, #680
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910f51e1 // add x1, x15, #980
+	WORD $0x910fe1e1 // add x1, x15, #1016
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -798,19 +798,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x910571e1 // add x1, x15, #348
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x910ab1e1 // add x1, x15, #684
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910f61e1 // add x1, x15, #984
+	WORD $0x910ff1e1 // add x1, x15, #1020
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -916,7 +916,7 @@ group4:
 	WORD $0x3dc0740b // ldr q11, [x0, #464]
 	WORD $0x4e24cc2b // fmla v11.4s, v1.4s, v4.4s
 	WORD $0x3d80740b // str q11, [x0, #464]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x91094161 // add x1, x11, #592
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc0580b // ldr q11, [x0, #352]
@@ -934,7 +934,7 @@ group4:
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x910e8161 // add x1, x11, #928
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
 	WORD $0x3dc04806 // ldr q6, [x0, #288]
@@ -954,7 +954,7 @@ group4:
 	WORD $0x3dc05405 // ldr q5, [x0, #336]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x9113c161 // add x1, x11, #1264
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -1029,19 +1029,19 @@ min5:
 	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
 	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
 	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x910921a1 // add x1, x13, #584
+	WORD $0x910951a1 // add x1, x13, #596
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
 	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
 	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
 	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910e31a1 // add x1, x13, #908
+	WORD $0x910e91a1 // add x1, x13, #932
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x911341a1 // add x1, x13, #1232
+	WORD $0x9113d1a1 // add x1, x13, #1268
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s

@@ -69,7 +69,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -96,7 +96,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -856,7 +856,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941400a // ldr x10, [x0, #640]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -902,7 +902,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -960,7 +960,7 @@ group4:
 	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
 	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
 	WORD $0x4e2ec133 // smull2 v19.8h, v9.16b, v14.16b
@@ -974,7 +974,7 @@ group4:
 	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
 	WORD $0x4e2ec18e // smull2 v14.8h, v12.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c136 // smull v22.8h, v9.8b, v18.8b
 	WORD $0x4e32c137 // smull2 v23.8h, v9.16b, v18.16b
@@ -988,7 +988,7 @@ group4:
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x4e32c192 // smull2 v18.8h, v12.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c13a // smull v26.8h, v9.8b, v22.8b
 	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
@@ -1032,7 +1032,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1050,7 +1050,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1068,7 +1068,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1113,7 +1113,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1131,7 +1131,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1149,7 +1149,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1197,7 +1197,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1215,7 +1215,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1233,7 +1233,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1278,7 +1278,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1296,7 +1296,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1314,7 +1314,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1362,7 +1362,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1380,7 +1380,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1398,7 +1398,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1443,7 +1443,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1461,7 +1461,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1479,7 +1479,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1527,7 +1527,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1545,7 +1545,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
@@ -1563,7 +1563,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -1695,7 +1695,7 @@ group4:
 	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
 	WORD $0x3d807409 // str q9, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc05809 // ldr q9, [x0, #352]
@@ -1713,7 +1713,7 @@ group4:
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -1735,7 +1735,7 @@ group4:
 	WORD $0x3dc05405 // ldr q5, [x0, #336]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -1806,19 +1806,19 @@ min5:
 	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
 	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
 	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
 	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
 	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
 	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
@@ -2017,7 +2017,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -2039,7 +2039,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -2081,7 +2081,7 @@ group4:
 	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
 	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
 	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
 	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
@@ -2125,7 +2125,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2170,7 +2170,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2218,7 +2218,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2263,7 +2263,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2311,7 +2311,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2356,7 +2356,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2404,7 +2404,7 @@ group4:
 	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
 	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
@@ -2488,7 +2488,7 @@ group4:
 	WORD $0xfd400d6c // ldr d12, [x11, #24]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
 	WORD $0x4e2ccd24 // fmla v4.4s, v9.4s, v12.4s
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x4e32cda5 // fmla v5.4s, v13.4s, v18.4s
@@ -2539,7 +2539,7 @@ min5:
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s

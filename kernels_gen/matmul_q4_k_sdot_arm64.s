@@ -69,7 +69,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9409408 // ldr x8, [x0, #296]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -95,7 +95,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -666,7 +666,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941300a // ldr x10, [x0, #608]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -712,7 +712,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -764,7 +764,7 @@ group4:
 	WORD $0x4e8f95b2 // sdot v18.4s, v13.16b, v15.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e8f95d3 // sdot v19.4s, v14.16b, v15.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
@@ -774,7 +774,7 @@ group4:
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8f9578 // sdot v24.4s, v11.16b, v15.16b
@@ -784,7 +784,7 @@ group4:
 	WORD $0x4e8f95ba // sdot v26.4s, v13.16b, v15.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e8f95db // sdot v27.4s, v14.16b, v15.16b
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e8f957c // sdot v28.4s, v11.16b, v15.16b
@@ -812,19 +812,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -845,19 +845,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -881,19 +881,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -914,19 +914,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -950,19 +950,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -983,19 +983,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1019,19 +1019,19 @@ group4:
 	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d4 // sdot v20.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f5 // sdot v21.4s, v15.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95f9 // sdot v25.4s, v15.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95dc // sdot v28.4s, v14.16b, v31.16b
 	WORD $0x4e9f95eb // sdot v11.4s, v15.16b, v31.16b
@@ -1131,7 +1131,7 @@ group4:
 	WORD $0x3dc0740b // ldr q11, [x0, #464]
 	WORD $0x4e24cc2b // fmla v11.4s, v1.4s, v4.4s
 	WORD $0x3d80740b // str q11, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc0580b // ldr q11, [x0, #352]
@@ -1149,7 +1149,7 @@ group4:
 	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
 	WORD $0x3dc04806 // ldr q6, [x0, #288]
@@ -1169,7 +1169,7 @@ group4:
 	WORD $0x3dc05405 // ldr q5, [x0, #336]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
 	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -1240,19 +1240,19 @@ min5:
 	WORD $0x4e32cea2 // fmla v2.4s, v21.4s, v18.4s
 	WORD $0x4e33cea3 // fmla v3.4s, v21.4s, v19.4s
 	WORD $0x4e34cea4 // fmla v4.4s, v21.4s, v20.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
 	WORD $0x4e32cea6 // fmla v6.4s, v21.4s, v18.4s
 	WORD $0x4e33cea7 // fmla v7.4s, v21.4s, v19.4s
 	WORD $0x4e34cea8 // fmla v8.4s, v21.4s, v20.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
 	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
 	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
 	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
 	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
@@ -1454,7 +1454,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -1516,7 +1516,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1591,7 +1591,7 @@ group4:
 	WORD $0x4e8794aa // sdot v10.4s, v5.16b, v7.16b
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x4e8794cb // sdot v11.4s, v6.16b, v7.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x4e87946c // sdot v12.4s, v3.16b, v7.16b
@@ -1601,7 +1601,7 @@ group4:
 	WORD $0x4e8794ae // sdot v14.4s, v5.16b, v7.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x4e8794cf // sdot v15.4s, v6.16b, v7.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e879470 // sdot v16.4s, v3.16b, v7.16b
@@ -1611,7 +1611,7 @@ group4:
 	WORD $0x4e8794b2 // sdot v18.4s, v5.16b, v7.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e8794d3 // sdot v19.4s, v6.16b, v7.16b
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e879474 // sdot v20.4s, v3.16b, v7.16b
@@ -1621,7 +1621,7 @@ group4:
 	WORD $0x4e8794b6 // sdot v22.4s, v5.16b, v7.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8794d7 // sdot v23.4s, v6.16b, v7.16b
-	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x911301e1 // add x1, x15, #1216
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e879478 // sdot v24.4s, v3.16b, v7.16b
@@ -1631,7 +1631,7 @@ group4:
 	WORD $0x4e8794ba // sdot v26.4s, v5.16b, v7.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e8794db // sdot v27.4s, v6.16b, v7.16b
-	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x9117c1e1 // add x1, x15, #1520
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e87947c // sdot v28.4s, v3.16b, v7.16b
@@ -1659,31 +1659,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x911311e1 // add x1, x15, #1220
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x9117d1e1 // add x1, x15, #1524
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1703,31 +1703,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x911321e1 // add x1, x15, #1224
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x9117e1e1 // add x1, x15, #1528
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1751,31 +1751,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x911331e1 // add x1, x15, #1228
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x9117f1e1 // add x1, x15, #1532
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1795,31 +1795,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x911801e1 // add x1, x15, #1536
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1843,31 +1843,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x911811e1 // add x1, x15, #1540
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1887,31 +1887,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x911361e1 // add x1, x15, #1240
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x911821e1 // add x1, x15, #1544
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -1935,31 +1935,31 @@ group4:
 	WORD $0x4e9f94e9 // sdot v9.4s, v7.16b, v31.16b
 	WORD $0x4e9f97aa // sdot v10.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cb // sdot v11.4s, v30.16b, v31.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94cc // sdot v12.4s, v6.16b, v31.16b
 	WORD $0x4e9f94ed // sdot v13.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ae // sdot v14.4s, v29.16b, v31.16b
 	WORD $0x4e9f97cf // sdot v15.4s, v30.16b, v31.16b
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d0 // sdot v16.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f1 // sdot v17.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b2 // sdot v18.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d3 // sdot v19.4s, v30.16b, v31.16b
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d4 // sdot v20.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f5 // sdot v21.4s, v7.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x911371e1 // add x1, x15, #1244
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94d8 // sdot v24.4s, v6.16b, v31.16b
 	WORD $0x4e9f94f9 // sdot v25.4s, v7.16b, v31.16b
 	WORD $0x4e9f97ba // sdot v26.4s, v29.16b, v31.16b
 	WORD $0x4e9f97db // sdot v27.4s, v30.16b, v31.16b
-	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x911831e1 // add x1, x15, #1548
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f94dc // sdot v28.4s, v6.16b, v31.16b
 	WORD $0x4e9f94e3 // sdot v3.4s, v7.16b, v31.16b
@@ -2108,7 +2108,7 @@ group4:
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0e406 // ldr q6, [x0, #912]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -2130,7 +2130,7 @@ group4:
 	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -2152,7 +2152,7 @@ group4:
 	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -2174,7 +2174,7 @@ group4:
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x91170181 // add x1, x12, #1472
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -2196,7 +2196,7 @@ group4:
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x911bc181 // add x1, x12, #1776
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0a406 // ldr q6, [x0, #656]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -2273,31 +2273,31 @@ min5:
 	WORD $0x4e3acfa2 // fmla v2.4s, v29.4s, v26.4s
 	WORD $0x4e3bcfa3 // fmla v3.4s, v29.4s, v27.4s
 	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e39cfa5 // fmla v5.4s, v29.4s, v25.4s
 	WORD $0x4e3acfa6 // fmla v6.4s, v29.4s, v26.4s
 	WORD $0x4e3bcfa7 // fmla v7.4s, v29.4s, v27.4s
 	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e39cfa9 // fmla v9.4s, v29.4s, v25.4s
 	WORD $0x4e3acfaa // fmla v10.4s, v29.4s, v26.4s
 	WORD $0x4e3bcfab // fmla v11.4s, v29.4s, v27.4s
 	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e39cfad // fmla v13.4s, v29.4s, v25.4s
 	WORD $0x4e3acfae // fmla v14.4s, v29.4s, v26.4s
 	WORD $0x4e3bcfaf // fmla v15.4s, v29.4s, v27.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x911651c1 // add x1, x14, #1428
+	WORD $0x911711c1 // add x1, x14, #1476
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e39cfb1 // fmla v17.4s, v29.4s, v25.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3bcfb3 // fmla v19.4s, v29.4s, v27.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x911ae1c1 // add x1, x14, #1720
+	WORD $0x911bd1c1 // add x1, x14, #1780
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e39cfb5 // fmla v21.4s, v29.4s, v25.4s
 	WORD $0x4e3acfb6 // fmla v22.4s, v29.4s, v26.4s
@@ -2567,7 +2567,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9415408 // ldr x8, [x0, #680]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -2614,7 +2614,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2688,7 +2688,7 @@ group4:
 	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8f94f8 // sdot v24.4s, v7.16b, v15.16b
@@ -2740,7 +2740,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2778,7 +2778,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2822,7 +2822,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2860,7 +2860,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2904,7 +2904,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2942,7 +2942,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -2986,7 +2986,7 @@ group4:
 	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
 	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
 	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
 	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
 	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
@@ -3142,7 +3142,7 @@ group4:
 	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e27cc2a // fmla v10.4s, v1.4s, v7.4s
 	WORD $0x3d80600a // str q10, [x0, #384]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0940a // ldr q10, [x0, #592]
 	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
@@ -3256,7 +3256,7 @@ min5:
 	WORD $0x4e36cf26 // fmla v6.4s, v25.4s, v22.4s
 	WORD $0x4e37cf27 // fmla v7.4s, v25.4s, v23.4s
 	WORD $0x4e38cf28 // fmla v8.4s, v25.4s, v24.4s
-	WORD $0x9108a1a1 // add x1, x13, #552
+	WORD $0x9108d1a1 // add x1, x13, #564
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e31cf29 // fmla v9.4s, v25.4s, v17.4s
 	WORD $0x4e32cf2a // fmla v10.4s, v25.4s, v18.4s

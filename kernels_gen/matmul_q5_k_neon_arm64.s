@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -69,7 +69,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b047d4c // mul x12, x10, x4
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -631,7 +631,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941d00a // ldr x10, [x0, #928]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -677,7 +677,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -760,7 +760,7 @@ group4:
 	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
 	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
 	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
 	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
@@ -774,7 +774,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
 	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
@@ -788,7 +788,7 @@ group4:
 	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
 	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
@@ -848,7 +848,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -866,7 +866,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -884,7 +884,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -945,7 +945,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -963,7 +963,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -981,7 +981,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -1045,7 +1045,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -1063,7 +1063,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -1081,7 +1081,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -1160,7 +1160,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc051 // smull v17.8h, v2.8b, v11.8b
 	WORD $0x4e2bc052 // smull2 v18.8h, v2.16b, v11.16b
@@ -1174,7 +1174,7 @@ group4:
 	WORD $0x0e2bc0b1 // smull v17.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
 	WORD $0x4e31c056 // smull2 v22.8h, v2.16b, v17.16b
@@ -1188,7 +1188,7 @@ group4:
 	WORD $0x0e31c0b5 // smull v21.8h, v5.8b, v17.8b
 	WORD $0x4e31c0b1 // smull2 v17.8h, v5.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
 	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
@@ -1248,7 +1248,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -1266,7 +1266,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -1284,7 +1284,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -1345,7 +1345,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -1363,7 +1363,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -1381,7 +1381,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -1453,7 +1453,7 @@ group4:
 	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c2ae // smull v14.8h, v21.8b, v7.8b
 	WORD $0x4e27c2af // smull2 v15.8h, v21.16b, v7.16b
@@ -1481,7 +1481,7 @@ group4:
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x3dc0d80b // ldr q11, [x0, #864]
 	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc2af // smull v15.8h, v21.8b, v11.8b
 	WORD $0x4e2bc2b0 // smull2 v16.8h, v21.16b, v11.16b
@@ -1511,7 +1511,7 @@ group4:
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c2b3 // smull v19.8h, v21.8b, v17.8b
 	WORD $0x4e31c2b4 // smull2 v20.8h, v21.16b, v17.16b
@@ -1659,7 +1659,7 @@ group4:
 	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1681,7 +1681,7 @@ group4:
 	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1703,7 +1703,7 @@ group4:
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1774,19 +1774,19 @@ min5:
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
@@ -1988,7 +1988,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf940d00a // ldr x10, [x0, #416]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -2018,7 +2018,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2079,7 +2079,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
@@ -2139,7 +2139,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -2200,7 +2200,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -2264,7 +2264,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -2325,7 +2325,7 @@ group4:
 	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
 	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
@@ -2385,7 +2385,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -2446,7 +2446,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -2518,7 +2518,7 @@ group4:
 	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
 	WORD $0x4e34c2b5 // smull2 v21.8h, v21.16b, v20.16b
@@ -2614,7 +2614,7 @@ group4:
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc03808 // ldr q8, [x0, #224]
@@ -2675,7 +2675,7 @@ min5:
 	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s

@@ -73,7 +73,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940d408 // ldr x8, [x0, #424]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -104,7 +104,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -969,7 +969,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2809201 // movz x1, #1168
+	WORD $0xd2809801 // movz x1, #1216
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941500a // ldr x10, [x0, #672]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -1015,7 +1015,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1088,7 +1088,7 @@ group4:
 	WORD $0x4e8c954f // sdot v15.4s, v10.16b, v12.16b
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
@@ -1098,7 +1098,7 @@ group4:
 	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
@@ -1108,7 +1108,7 @@ group4:
 	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
@@ -1152,19 +1152,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1201,19 +1201,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1253,19 +1253,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1298,19 +1298,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1350,19 +1350,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1399,19 +1399,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1451,19 +1451,19 @@ group4:
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -1571,7 +1571,7 @@ group4:
 	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
 	WORD $0x3d807408 // str q8, [x0, #464]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
@@ -1591,7 +1591,7 @@ group4:
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1613,7 +1613,7 @@ group4:
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -1684,19 +1684,19 @@ min5:
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
@@ -1919,7 +1919,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2804901 // movz x1, #584
+	WORD $0xd2804c01 // movz x1, #608
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9419408 // ldr x8, [x0, #808]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -1966,7 +1966,7 @@ block3:
 	WORD $0x8b09008a // add x10, x4, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2086,7 +2086,7 @@ group4:
 	WORD $0x4e8a950f // sdot v15.4s, v8.16b, v10.16b
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e8a9530 // sdot v16.4s, v9.16b, v10.16b
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e8a9451 // sdot v17.4s, v2.16b, v10.16b
@@ -2174,7 +2174,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2248,7 +2248,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2328,7 +2328,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2394,7 +2394,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2474,7 +2474,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2548,7 +2548,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2628,7 +2628,7 @@ group4:
 	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
 	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
 	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
 	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
@@ -2804,7 +2804,7 @@ group4:
 	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
 	WORD $0x3d80600b // str q11, [x0, #384]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0940b // ldr q11, [x0, #592]
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
@@ -2918,7 +2918,7 @@ min5:
 	WORD $0x4e37cf47 // fmla v7.4s, v26.4s, v23.4s
 	WORD $0x4e38cf48 // fmla v8.4s, v26.4s, v24.4s
 	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x9108a1a1 // add x1, x13, #552
+	WORD $0x9108d1a1 // add x1, x13, #564
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x4e32cf4a // fmla v10.4s, v26.4s, v18.4s
 	WORD $0x4e33cf4b // fmla v11.4s, v26.4s, v19.4s

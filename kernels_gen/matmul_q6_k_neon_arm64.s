@@ -51,7 +51,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -69,7 +69,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -404,7 +404,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280a201 // movz x1, #1296
+	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf941c808 // ldr x8, [x0, #912]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -450,7 +450,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -533,7 +533,7 @@ group4:
 	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
 	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
 	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
 	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
@@ -547,7 +547,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
 	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
@@ -561,7 +561,7 @@ group4:
 	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
 	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
@@ -621,7 +621,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -639,7 +639,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -657,7 +657,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -700,7 +700,7 @@ group4:
 	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
 	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
 	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
@@ -708,7 +708,7 @@ group4:
 	WORD $0x3d80d80e // str q14, [x0, #864]
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
 	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ee // add v14.4s, v7.4s, v15.4s
 	WORD $0x3d80d00e // str q14, [x0, #832]
@@ -718,7 +718,7 @@ group4:
 	WORD $0x3d80c80e // str q14, [x0, #800]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
 	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
 	WORD $0x3d80c002 // str q2, [x0, #768]
@@ -763,7 +763,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc051 // smull v17.8h, v2.8b, v11.8b
 	WORD $0x4e2bc052 // smull2 v18.8h, v2.16b, v11.16b
@@ -777,7 +777,7 @@ group4:
 	WORD $0x0e2bc0b1 // smull v17.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
 	WORD $0x4e31c056 // smull2 v22.8h, v2.16b, v17.16b
@@ -791,7 +791,7 @@ group4:
 	WORD $0x0e31c0b5 // smull v21.8h, v5.8b, v17.8b
 	WORD $0x4e31c0b1 // smull2 v17.8h, v5.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
 	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
@@ -859,7 +859,7 @@ group4:
 	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c2ae // smull v14.8h, v21.8b, v7.8b
 	WORD $0x4e27c2af // smull2 v15.8h, v21.16b, v7.16b
@@ -887,7 +887,7 @@ group4:
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x3dc0d40b // ldr q11, [x0, #848]
 	WORD $0x4ea78567 // add v7.4s, v11.4s, v7.4s
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc2af // smull v15.8h, v21.8b, v11.8b
 	WORD $0x4e2bc2b0 // smull2 v16.8h, v21.16b, v11.16b
@@ -917,7 +917,7 @@ group4:
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c2b3 // smull v19.8h, v21.8b, v17.8b
 	WORD $0x4e31c2b4 // smull2 v20.8h, v21.16b, v17.16b
@@ -1063,7 +1063,7 @@ group4:
 	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x91094141 // add x1, x10, #592
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1085,7 +1085,7 @@ group4:
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x910e8141 // add x1, x10, #928
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1107,7 +1107,7 @@ group4:
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x91133141 // add x1, x10, #1228
+	WORD $0x9113c141 // add x1, x10, #1264
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -1261,7 +1261,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd2805101 // movz x1, #648
+	WORD $0xd2805401 // movz x1, #672
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -1291,7 +1291,7 @@ block3:
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0x9b037d0a // mul x10, x8, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1352,7 +1352,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
@@ -1412,7 +1412,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -1447,7 +1447,7 @@ group4:
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
 	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
@@ -1488,7 +1488,7 @@ group4:
 	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
 	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
@@ -1556,7 +1556,7 @@ group4:
 	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
 	WORD $0x4e34c2b5 // smull2 v21.8h, v21.16b, v20.16b
@@ -1650,7 +1650,7 @@ group4:
 	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
 	WORD $0x3d805008 // str q8, [x0, #320]
-	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x91094141 // add x1, x10, #592
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc03408 // ldr q8, [x0, #208]

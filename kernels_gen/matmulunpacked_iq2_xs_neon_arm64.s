@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280f301 // movz x1, #1944
+	WORD $0xd280fc01 // movz x1, #2016
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf941d009 // ldr x9, [x0, #928]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -186,7 +186,7 @@ group4:
 	WORD $0x0e26c16d // smull v13.8h, v11.8b, v6.8b
 	WORD $0x4e26c166 // smull2 v6.8h, v11.16b, v6.16b
 	WORD $0x4e66bda6 // addp v6.8h, v13.8h, v6.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
 	WORD $0x4e2dc0af // smull2 v15.8h, v5.16b, v13.16b
@@ -200,7 +200,7 @@ group4:
 	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
 	WORD $0x4e2ec0b3 // smull2 v19.8h, v5.16b, v14.16b
@@ -214,7 +214,7 @@ group4:
 	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
 	WORD $0x4e2ec16e // smull2 v14.8h, v11.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
 	WORD $0x4e32c0b7 // smull2 v23.8h, v5.16b, v18.16b
@@ -228,7 +228,7 @@ group4:
 	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
 	WORD $0x4e32c172 // smull2 v18.8h, v11.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x911501c1 // add x1, x14, #1344
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
 	WORD $0x4e36c0bb // smull2 v27.8h, v5.16b, v22.16b
@@ -242,7 +242,7 @@ group4:
 	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
 	WORD $0x4e36c176 // smull2 v22.8h, v11.16b, v22.16b
 	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x911a41c1 // add x1, x14, #1680
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac0be // smull v30.8h, v5.8b, v26.8b
 	WORD $0x4e3ac0a5 // smull2 v5.8h, v5.16b, v26.16b
@@ -289,31 +289,31 @@ group4:
 	WORD $0x4eaa87aa // add v10.4s, v29.4s, v10.4s
 	WORD $0x4eac87ac // add v12.4s, v29.4s, v12.4s
 	WORD $0x4ea687a6 // add v6.4s, v29.4s, v6.4s
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eaf87af // add v15.4s, v29.4s, v15.4s
 	WORD $0x4eb087b0 // add v16.4s, v29.4s, v16.4s
 	WORD $0x4eb187b1 // add v17.4s, v29.4s, v17.4s
 	WORD $0x4ead87ad // add v13.4s, v29.4s, v13.4s
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eb387b3 // add v19.4s, v29.4s, v19.4s
 	WORD $0x4eb487b4 // add v20.4s, v29.4s, v20.4s
 	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
 	WORD $0x4eae87ae // add v14.4s, v29.4s, v14.4s
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eb787b7 // add v23.4s, v29.4s, v23.4s
 	WORD $0x4eb887b8 // add v24.4s, v29.4s, v24.4s
 	WORD $0x4eb987b9 // add v25.4s, v29.4s, v25.4s
 	WORD $0x4eb287b2 // add v18.4s, v29.4s, v18.4s
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eba87ba // add v26.4s, v29.4s, v26.4s
 	WORD $0x4ebb87bb // add v27.4s, v29.4s, v27.4s
 	WORD $0x4ebc87bc // add v28.4s, v29.4s, v28.4s
 	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4ea587a5 // add v5.4s, v29.4s, v5.4s
 	WORD $0x4ea787a7 // add v7.4s, v29.4s, v7.4s
@@ -346,7 +346,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc121bd // ldr q29, [x13, #1152]
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -372,7 +372,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc121bd // ldr q29, [x13, #1152]
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -398,7 +398,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc121bd // ldr q29, [x13, #1152]
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -424,7 +424,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc121bd // ldr q29, [x13, #1152]
-	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x911511c1 // add x1, x14, #1348
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -450,7 +450,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc121bd // ldr q29, [x13, #1152]
-	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x911a51c1 // add x1, x14, #1684
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -502,7 +502,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc131bd // ldr q29, [x13, #1216]
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -528,7 +528,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc131bd // ldr q29, [x13, #1216]
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -554,7 +554,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc131bd // ldr q29, [x13, #1216]
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -580,7 +580,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc131bd // ldr q29, [x13, #1216]
-	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x911521c1 // add x1, x14, #1352
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -606,7 +606,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc131bd // ldr q29, [x13, #1216]
-	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x911a61c1 // add x1, x14, #1688
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -658,7 +658,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc141bd // ldr q29, [x13, #1280]
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -684,7 +684,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc141bd // ldr q29, [x13, #1280]
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -710,7 +710,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc141bd // ldr q29, [x13, #1280]
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -736,7 +736,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc141bd // ldr q29, [x13, #1280]
-	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x911531c1 // add x1, x14, #1356
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -762,7 +762,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc141bd // ldr q29, [x13, #1280]
-	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x911a71c1 // add x1, x14, #1692
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -906,7 +906,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x91094161 // add x1, x11, #592
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x3dc07405 // ldr q5, [x0, #464]
@@ -927,7 +927,7 @@ group4:
 	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x910e8161 // add x1, x11, #928
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d004 // ldr q4, [x0, #832]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -949,7 +949,7 @@ group4:
 	WORD $0x3dc07004 // ldr q4, [x0, #448]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x9113c161 // add x1, x11, #1264
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c004 // ldr q4, [x0, #768]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -971,7 +971,7 @@ group4:
 	WORD $0x3dc06004 // ldr q4, [x0, #384]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x91190161 // add x1, x11, #1600
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b004 // ldr q4, [x0, #704]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -993,7 +993,7 @@ group4:
 	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x911d5161 // add x1, x11, #1876
+	WORD $0x911e4161 // add x1, x11, #1936
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s

@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf942b009 // ldr x9, [x0, #1376]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -191,7 +191,7 @@ group4:
 	WORD $0x0e21c0c8 // smull v8.8h, v6.8b, v1.8b
 	WORD $0x4e21c0c1 // smull2 v1.8h, v6.16b, v1.16b
 	WORD $0x4e61bd01 // addp v1.8h, v8.8h, v1.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x0e28c009 // smull v9.8h, v0.8b, v8.8b
 	WORD $0x4e28c00a // smull2 v10.8h, v0.16b, v8.16b
@@ -205,7 +205,7 @@ group4:
 	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
 	WORD $0x4e28c0c8 // smull2 v8.8h, v6.16b, v8.16b
 	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c00d // smull v13.8h, v0.8b, v9.8b
 	WORD $0x4e29c00e // smull2 v14.8h, v0.16b, v9.16b
@@ -219,7 +219,7 @@ group4:
 	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
 	WORD $0x4e29c0c9 // smull2 v9.8h, v6.16b, v9.16b
 	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
 	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
@@ -233,7 +233,7 @@ group4:
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
 	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x911241c1 // add x1, x14, #1168
+	WORD $0x911301c1 // add x1, x14, #1216
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
 	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
@@ -247,7 +247,7 @@ group4:
 	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
 	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x9116d1c1 // add x1, x14, #1460
+	WORD $0x9117c1c1 // add x1, x14, #1520
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
 	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
@@ -283,7 +283,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -301,7 +301,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -319,7 +319,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -337,7 +337,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911251c1 // add x1, x14, #1172
+	WORD $0x911311c1 // add x1, x14, #1220
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -355,7 +355,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x9116e1c1 // add x1, x14, #1464
+	WORD $0x9117d1c1 // add x1, x14, #1524
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -395,7 +395,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -413,7 +413,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -431,7 +431,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -449,7 +449,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911261c1 // add x1, x14, #1176
+	WORD $0x911321c1 // add x1, x14, #1224
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -467,7 +467,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x9116f1c1 // add x1, x14, #1468
+	WORD $0x9117e1c1 // add x1, x14, #1528
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -507,7 +507,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -525,7 +525,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -543,7 +543,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -561,7 +561,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911271c1 // add x1, x14, #1180
+	WORD $0x911331c1 // add x1, x14, #1228
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -579,7 +579,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x911701c1 // add x1, x14, #1472
+	WORD $0x9117f1c1 // add x1, x14, #1532
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -633,7 +633,7 @@ group4:
 	WORD $0x3d814805 // str q5, [x0, #1312]
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
 	WORD $0x3d814401 // str q1, [x0, #1296]
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
 	WORD $0x3d814005 // str q5, [x0, #1280]
@@ -643,7 +643,7 @@ group4:
 	WORD $0x3d813805 // str q5, [x0, #1248]
 	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
 	WORD $0x3d813401 // str q1, [x0, #1232]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
 	WORD $0x3d813005 // str q5, [x0, #1216]
@@ -653,7 +653,7 @@ group4:
 	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
 	WORD $0x3d812401 // str q1, [x0, #1168]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
 	WORD $0x3d812005 // str q5, [x0, #1152]
@@ -663,7 +663,7 @@ group4:
 	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
 	WORD $0x3d811401 // str q1, [x0, #1104]
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
 	WORD $0x3d811005 // str q5, [x0, #1088]
@@ -673,7 +673,7 @@ group4:
 	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
 	WORD $0x3d810401 // str q1, [x0, #1040]
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
 	WORD $0x3d810000 // str q0, [x0, #1024]
@@ -701,7 +701,7 @@ group4:
 	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
 	WORD $0x4e21c0e1 // smull2 v1.8h, v7.16b, v1.16b
 	WORD $0x4e61bd21 // addp v1.8h, v9.8h, v1.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c00a // smull v10.8h, v0.8b, v9.8b
 	WORD $0x4e29c00b // smull2 v11.8h, v0.16b, v9.16b
@@ -715,7 +715,7 @@ group4:
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
 	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x0e2ac00e // smull v14.8h, v0.8b, v10.8b
 	WORD $0x4e2ac00f // smull2 v15.8h, v0.16b, v10.16b
@@ -729,7 +729,7 @@ group4:
 	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
 	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
 	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec012 // smull v18.8h, v0.8b, v14.8b
 	WORD $0x4e2ec013 // smull2 v19.8h, v0.16b, v14.16b
@@ -743,7 +743,7 @@ group4:
 	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
 	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x911281c1 // add x1, x14, #1184
+	WORD $0x911341c1 // add x1, x14, #1232
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c016 // smull v22.8h, v0.8b, v18.8b
 	WORD $0x4e32c017 // smull2 v23.8h, v0.16b, v18.16b
@@ -757,7 +757,7 @@ group4:
 	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
 	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911711c1 // add x1, x14, #1476
+	WORD $0x911801c1 // add x1, x14, #1536
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c01a // smull v26.8h, v0.8b, v22.8b
 	WORD $0x4e36c000 // smull2 v0.8h, v0.16b, v22.16b
@@ -793,7 +793,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -811,7 +811,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -829,7 +829,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -847,7 +847,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911291c1 // add x1, x14, #1188
+	WORD $0x911351c1 // add x1, x14, #1236
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -865,7 +865,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911721c1 // add x1, x14, #1480
+	WORD $0x911811c1 // add x1, x14, #1540
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -905,7 +905,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -923,7 +923,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -941,7 +941,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -959,7 +959,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9112a1c1 // add x1, x14, #1192
+	WORD $0x911361c1 // add x1, x14, #1240
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -977,7 +977,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911731c1 // add x1, x14, #1484
+	WORD $0x911821c1 // add x1, x14, #1544
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -1029,7 +1029,7 @@ group4:
 	WORD $0x3dc14408 // ldr q8, [x0, #1296]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x3dc101a8 // ldr q8, [x13, #1024]
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c11a // smull v26.8h, v8.8b, v22.8b
 	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
@@ -1063,7 +1063,7 @@ group4:
 	WORD $0x3dc1340d // ldr q13, [x0, #1232]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
 	WORD $0x3dc101ad // ldr q13, [x13, #1024]
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
 	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
@@ -1097,7 +1097,7 @@ group4:
 	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
 	WORD $0x3dc101b1 // ldr q17, [x13, #1024]
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
 	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
@@ -1131,7 +1131,7 @@ group4:
 	WORD $0x3dc11415 // ldr q21, [x0, #1104]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
 	WORD $0x3dc101b5 // ldr q21, [x13, #1024]
-	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x911371c1 // add x1, x14, #1244
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
 	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
@@ -1165,7 +1165,7 @@ group4:
 	WORD $0x3dc10416 // ldr q22, [x0, #1040]
 	WORD $0x4eb286d2 // add v18.4s, v22.4s, v18.4s
 	WORD $0x3dc101b6 // ldr q22, [x13, #1024]
-	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x911831c1 // add x1, x14, #1548
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
 	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
@@ -1331,7 +1331,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1353,7 +1353,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1375,7 +1375,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1397,7 +1397,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x91170161 // add x1, x11, #1472
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1419,7 +1419,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911ad161 // add x1, x11, #1716
+	WORD $0x911bc161 // add x1, x11, #1776
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s

@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf941e009 // ldr x9, [x0, #960]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -191,74 +191,74 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
-	WORD $0x911241c1 // add x1, x14, #1168
+	WORD $0x911301c1 // add x1, x14, #1216
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
-	WORD $0x9116d1c1 // add x1, x14, #1460
+	WORD $0x9117c1c1 // add x1, x14, #1520
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
 	WORD $0x3dc0a1a4 // ldr q4, [x13, #640]
@@ -271,31 +271,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0adbf // ldr q31, [x13, #688]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911251c1 // add x1, x14, #1172
+	WORD $0x911311c1 // add x1, x14, #1220
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x9116e1c1 // add x1, x14, #1464
+	WORD $0x9117d1c1 // add x1, x14, #1524
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -311,31 +311,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0bdbf // ldr q31, [x13, #752]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911261c1 // add x1, x14, #1176
+	WORD $0x911321c1 // add x1, x14, #1224
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x9116f1c1 // add x1, x14, #1468
+	WORD $0x9117e1c1 // add x1, x14, #1528
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -351,31 +351,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0cdbf // ldr q31, [x13, #816]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911271c1 // add x1, x14, #1180
+	WORD $0x911331c1 // add x1, x14, #1228
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911701c1 // add x1, x14, #1472
+	WORD $0x9117f1c1 // add x1, x14, #1532
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -391,31 +391,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0ddbf // ldr q31, [x13, #880]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911281c1 // add x1, x14, #1184
+	WORD $0x911341c1 // add x1, x14, #1232
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911711c1 // add x1, x14, #1476
+	WORD $0x911801c1 // add x1, x14, #1536
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -431,31 +431,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0edbf // ldr q31, [x13, #944]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911291c1 // add x1, x14, #1188
+	WORD $0x911351c1 // add x1, x14, #1236
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911721c1 // add x1, x14, #1480
+	WORD $0x911811c1 // add x1, x14, #1540
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -471,31 +471,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc0fdbf // ldr q31, [x13, #1008]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x9112a1c1 // add x1, x14, #1192
+	WORD $0x911361c1 // add x1, x14, #1240
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911731c1 // add x1, x14, #1484
+	WORD $0x911821c1 // add x1, x14, #1544
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -511,31 +511,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc10dbf // ldr q31, [x13, #1072]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x911371c1 // add x1, x14, #1244
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x911831c1 // add x1, x14, #1548
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -665,7 +665,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -687,7 +687,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -709,7 +709,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -731,7 +731,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x91170161 // add x1, x11, #1472
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -753,7 +753,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911ad161 // add x1, x11, #1716
+	WORD $0x911bc161 // add x1, x11, #1776
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s

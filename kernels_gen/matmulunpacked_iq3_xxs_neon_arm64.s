@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf941d009 // ldr x9, [x0, #928]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -186,7 +186,7 @@ group4:
 	WORD $0x0e26c16d // smull v13.8h, v11.8b, v6.8b
 	WORD $0x4e26c166 // smull2 v6.8h, v11.16b, v6.16b
 	WORD $0x4e66bda6 // addp v6.8h, v13.8h, v6.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x9104c1c1 // add x1, x14, #304
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
 	WORD $0x4e2dc0af // smull2 v15.8h, v5.16b, v13.16b
@@ -200,7 +200,7 @@ group4:
 	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16d // smull2 v13.8h, v11.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910981c1 // add x1, x14, #608
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec0b2 // smull v18.8h, v5.8b, v14.8b
 	WORD $0x4e2ec0b3 // smull2 v19.8h, v5.16b, v14.16b
@@ -214,7 +214,7 @@ group4:
 	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
 	WORD $0x4e2ec16e // smull2 v14.8h, v11.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910e41c1 // add x1, x14, #912
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c0b6 // smull v22.8h, v5.8b, v18.8b
 	WORD $0x4e32c0b7 // smull2 v23.8h, v5.16b, v18.16b
@@ -228,7 +228,7 @@ group4:
 	WORD $0x0e32c176 // smull v22.8h, v11.8b, v18.8b
 	WORD $0x4e32c172 // smull2 v18.8h, v11.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911241c1 // add x1, x14, #1168
+	WORD $0x911301c1 // add x1, x14, #1216
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c0ba // smull v26.8h, v5.8b, v22.8b
 	WORD $0x4e36c0bb // smull2 v27.8h, v5.16b, v22.16b
@@ -242,7 +242,7 @@ group4:
 	WORD $0x0e36c17a // smull v26.8h, v11.8b, v22.8b
 	WORD $0x4e36c176 // smull2 v22.8h, v11.16b, v22.16b
 	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x9116d1c1 // add x1, x14, #1460
+	WORD $0x9117c1c1 // add x1, x14, #1520
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac0be // smull v30.8h, v5.8b, v26.8b
 	WORD $0x4e3ac0a5 // smull2 v5.8h, v5.16b, v26.16b
@@ -289,31 +289,31 @@ group4:
 	WORD $0x4eaa87aa // add v10.4s, v29.4s, v10.4s
 	WORD $0x4eac87ac // add v12.4s, v29.4s, v12.4s
 	WORD $0x4ea687a6 // add v6.4s, v29.4s, v6.4s
-	WORD $0x9108a1e1 // add x1, x15, #552
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eaf87af // add v15.4s, v29.4s, v15.4s
 	WORD $0x4eb087b0 // add v16.4s, v29.4s, v16.4s
 	WORD $0x4eb187b1 // add v17.4s, v29.4s, v17.4s
 	WORD $0x4ead87ad // add v13.4s, v29.4s, v13.4s
-	WORD $0x910d31e1 // add x1, x15, #844
+	WORD $0x910d91e1 // add x1, x15, #868
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eb387b3 // add v19.4s, v29.4s, v19.4s
 	WORD $0x4eb487b4 // add v20.4s, v29.4s, v20.4s
 	WORD $0x4eb587b5 // add v21.4s, v29.4s, v21.4s
 	WORD $0x4eae87ae // add v14.4s, v29.4s, v14.4s
-	WORD $0x9111c1e1 // add x1, x15, #1136
+	WORD $0x911251e1 // add x1, x15, #1172
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eb787b7 // add v23.4s, v29.4s, v23.4s
 	WORD $0x4eb887b8 // add v24.4s, v29.4s, v24.4s
 	WORD $0x4eb987b9 // add v25.4s, v29.4s, v25.4s
 	WORD $0x4eb287b2 // add v18.4s, v29.4s, v18.4s
-	WORD $0x911651e1 // add x1, x15, #1428
+	WORD $0x911711e1 // add x1, x15, #1476
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4eba87ba // add v26.4s, v29.4s, v26.4s
 	WORD $0x4ebb87bb // add v27.4s, v29.4s, v27.4s
 	WORD $0x4ebc87bc // add v28.4s, v29.4s, v28.4s
 	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
-	WORD $0x911ae1e1 // add x1, x15, #1720
+	WORD $0x911bd1e1 // add x1, x15, #1780
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4ea587a5 // add v5.4s, v29.4s, v5.4s
 	WORD $0x4ea787a7 // add v7.4s, v29.4s, v7.4s
@@ -346,7 +346,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0a1bd // ldr q29, [x13, #640]
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104d1c1 // add x1, x14, #308
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -372,7 +372,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0a1bd // ldr q29, [x13, #640]
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910991c1 // add x1, x14, #612
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -398,7 +398,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0a1bd // ldr q29, [x13, #640]
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910e51c1 // add x1, x14, #916
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -424,7 +424,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0a1bd // ldr q29, [x13, #640]
-	WORD $0x911251c1 // add x1, x14, #1172
+	WORD $0x911311c1 // add x1, x14, #1220
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -450,7 +450,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0a1bd // ldr q29, [x13, #640]
-	WORD $0x9116e1c1 // add x1, x14, #1464
+	WORD $0x9117d1c1 // add x1, x14, #1524
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -502,7 +502,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0b1bd // ldr q29, [x13, #704]
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104e1c1 // add x1, x14, #312
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -528,7 +528,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0b1bd // ldr q29, [x13, #704]
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x9109a1c1 // add x1, x14, #616
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -554,7 +554,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0b1bd // ldr q29, [x13, #704]
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910e61c1 // add x1, x14, #920
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -580,7 +580,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0b1bd // ldr q29, [x13, #704]
-	WORD $0x911261c1 // add x1, x14, #1176
+	WORD $0x911321c1 // add x1, x14, #1224
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -606,7 +606,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0b1bd // ldr q29, [x13, #704]
-	WORD $0x9116f1c1 // add x1, x14, #1468
+	WORD $0x9117e1c1 // add x1, x14, #1528
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -658,7 +658,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0c1bd // ldr q29, [x13, #768]
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104f1c1 // add x1, x14, #316
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -684,7 +684,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0c1bd // ldr q29, [x13, #768]
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x9109b1c1 // add x1, x14, #620
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -710,7 +710,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0c1bd // ldr q29, [x13, #768]
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910e71c1 // add x1, x14, #924
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -736,7 +736,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0c1bd // ldr q29, [x13, #768]
-	WORD $0x911271c1 // add x1, x14, #1180
+	WORD $0x911331c1 // add x1, x14, #1228
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -762,7 +762,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0c1bd // ldr q29, [x13, #768]
-	WORD $0x911701c1 // add x1, x14, #1472
+	WORD $0x9117f1c1 // add x1, x14, #1532
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -814,7 +814,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0d1bd // ldr q29, [x13, #832]
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x910501c1 // add x1, x14, #320
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -840,7 +840,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0d1bd // ldr q29, [x13, #832]
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x9109c1c1 // add x1, x14, #624
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -866,7 +866,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0d1bd // ldr q29, [x13, #832]
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910e81c1 // add x1, x14, #928
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -892,7 +892,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0d1bd // ldr q29, [x13, #832]
-	WORD $0x911281c1 // add x1, x14, #1184
+	WORD $0x911341c1 // add x1, x14, #1232
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -918,7 +918,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0d1bd // ldr q29, [x13, #832]
-	WORD $0x911711c1 // add x1, x14, #1476
+	WORD $0x911801c1 // add x1, x14, #1536
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -970,7 +970,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0e1bd // ldr q29, [x13, #896]
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x910511c1 // add x1, x14, #324
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -996,7 +996,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0e1bd // ldr q29, [x13, #896]
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x9109d1c1 // add x1, x14, #628
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1022,7 +1022,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0e1bd // ldr q29, [x13, #896]
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1048,7 +1048,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0e1bd // ldr q29, [x13, #896]
-	WORD $0x911291c1 // add x1, x14, #1188
+	WORD $0x911351c1 // add x1, x14, #1236
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1074,7 +1074,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0e1bd // ldr q29, [x13, #896]
-	WORD $0x911721c1 // add x1, x14, #1480
+	WORD $0x911811c1 // add x1, x14, #1540
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1126,7 +1126,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc0f1bd // ldr q29, [x13, #960]
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x910521c1 // add x1, x14, #328
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1152,7 +1152,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc0f1bd // ldr q29, [x13, #960]
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x9109e1c1 // add x1, x14, #632
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1178,7 +1178,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc0f1bd // ldr q29, [x13, #960]
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910ea1c1 // add x1, x14, #936
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1204,7 +1204,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc0f1bd // ldr q29, [x13, #960]
-	WORD $0x9112a1c1 // add x1, x14, #1192
+	WORD $0x911361c1 // add x1, x14, #1240
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1230,7 +1230,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc0f1bd // ldr q29, [x13, #960]
-	WORD $0x911731c1 // add x1, x14, #1484
+	WORD $0x911821c1 // add x1, x14, #1544
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1282,7 +1282,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
 	WORD $0x3dc101bd // ldr q29, [x13, #1024]
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910531c1 // add x1, x14, #332
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1308,7 +1308,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ad // add v13.4s, v13.4s, v29.4s
 	WORD $0x3dc101bd // ldr q29, [x13, #1024]
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x9109f1c1 // add x1, x14, #636
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1334,7 +1334,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
 	WORD $0x3dc101bd // ldr q29, [x13, #1024]
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910eb1c1 // add x1, x14, #940
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1360,7 +1360,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
 	WORD $0x3dc101bd // ldr q29, [x13, #1024]
-	WORD $0x9112b1c1 // add x1, x14, #1196
+	WORD $0x911371c1 // add x1, x14, #1244
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1386,7 +1386,7 @@ group4:
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd86d6 // add v22.4s, v22.4s, v29.4s
 	WORD $0x3dc101bd // ldr q29, [x13, #1024]
-	WORD $0x911741c1 // add x1, x14, #1488
+	WORD $0x911831c1 // add x1, x14, #1548
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
@@ -1530,7 +1530,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x9108c161 // add x1, x11, #560
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x3dc07405 // ldr q5, [x0, #464]
@@ -1551,7 +1551,7 @@ group4:
 	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d8161 // add x1, x11, #864
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d004 // ldr q4, [x0, #832]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -1573,7 +1573,7 @@ group4:
 	WORD $0x3dc07004 // ldr q4, [x0, #448]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x91124161 // add x1, x11, #1168
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c004 // ldr q4, [x0, #768]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -1595,7 +1595,7 @@ group4:
 	WORD $0x3dc06004 // ldr q4, [x0, #384]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x91170161 // add x1, x11, #1472
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b004 // ldr q4, [x0, #704]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -1617,7 +1617,7 @@ group4:
 	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4e23cc04 // fmla v4.4s, v0.4s, v3.4s
 	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x911ad161 // add x1, x11, #1716
+	WORD $0x911bc161 // add x1, x11, #1776
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s

@@ -53,7 +53,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941f80a // ldr x10, [x0, #1008]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -115,7 +115,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -196,7 +196,7 @@ group4:
 	WORD $0x0e25c086 // smull v6.8h, v4.8b, v5.8b
 	WORD $0x4e25c085 // smull2 v5.8h, v4.16b, v5.16b
 	WORD $0x4e65bcc5 // addp v5.8h, v6.8h, v5.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x0e26c02a // smull v10.8h, v1.8b, v6.8b
 	WORD $0x4e26c02b // smull2 v11.8h, v1.16b, v6.16b
@@ -210,7 +210,7 @@ group4:
 	WORD $0x0e26c08a // smull v10.8h, v4.8b, v6.8b
 	WORD $0x4e26c086 // smull2 v6.8h, v4.16b, v6.16b
 	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
 	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
@@ -224,7 +224,7 @@ group4:
 	WORD $0x0e2ac08e // smull v14.8h, v4.8b, v10.8b
 	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
 	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
 	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
@@ -238,7 +238,7 @@ group4:
 	WORD $0x0e2ec092 // smull v18.8h, v4.8b, v14.8b
 	WORD $0x4e2ec08e // smull2 v14.8h, v4.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x911301e1 // add x1, x15, #1216
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
 	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
@@ -252,7 +252,7 @@ group4:
 	WORD $0x0e32c096 // smull v22.8h, v4.8b, v18.8b
 	WORD $0x4e32c092 // smull2 v18.8h, v4.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x9117c1e1 // add x1, x15, #1520
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
 	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
@@ -320,7 +320,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -342,7 +342,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -364,7 +364,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -386,7 +386,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x911311e1 // add x1, x15, #1220
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -408,7 +408,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x9117d1e1 // add x1, x15, #1524
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -460,7 +460,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -482,7 +482,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -504,7 +504,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -526,7 +526,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x911321e1 // add x1, x15, #1224
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -548,7 +548,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x9117e1e1 // add x1, x15, #1528
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -600,7 +600,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -622,7 +622,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -644,7 +644,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -666,7 +666,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x911331e1 // add x1, x15, #1228
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -688,7 +688,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x9117f1e1 // add x1, x15, #1532
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -740,7 +740,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -762,7 +762,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -784,7 +784,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -806,7 +806,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -828,7 +828,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x911801e1 // add x1, x15, #1536
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -880,7 +880,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -902,7 +902,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -924,7 +924,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -946,7 +946,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -968,7 +968,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x911811e1 // add x1, x15, #1540
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1020,7 +1020,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1042,7 +1042,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1064,7 +1064,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1086,7 +1086,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x911361e1 // add x1, x15, #1240
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1108,7 +1108,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x911821e1 // add x1, x15, #1544
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1160,7 +1160,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84a5 // add v5.4s, v5.4s, v29.4s
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1182,7 +1182,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd84c6 // add v6.4s, v6.4s, v29.4s
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1204,7 +1204,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd854a // add v10.4s, v10.4s, v29.4s
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1226,7 +1226,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x911371e1 // add x1, x15, #1244
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
@@ -1248,7 +1248,7 @@ group4:
 	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
 	WORD $0x4e602bbd // saddlp v29.4s, v29.8h
 	WORD $0x4ebd8652 // add v18.4s, v18.4s, v29.4s
-	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x911831e1 // add x1, x15, #1548
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
 	WORD $0x4e3dc339 // smull2 v25.8h, v25.16b, v29.16b
@@ -1403,7 +1403,7 @@ group4:
 	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0e006 // ldr q6, [x0, #896]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -1425,7 +1425,7 @@ group4:
 	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0d006 // ldr q6, [x0, #832]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -1447,7 +1447,7 @@ group4:
 	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0c006 // ldr q6, [x0, #768]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -1469,7 +1469,7 @@ group4:
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x91170181 // add x1, x12, #1472
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0b006 // ldr q6, [x0, #704]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
@@ -1491,7 +1491,7 @@ group4:
 	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x911bc181 // add x1, x12, #1776
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s

@@ -50,7 +50,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280f301 // movz x1, #1944
+	WORD $0xd280fc01 // movz x1, #2016
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941e00a // ldr x10, [x0, #960]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -112,7 +112,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -182,7 +182,7 @@ group4:
 	WORD $0x3dc22dca // ldr q10, [x14, #2224]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
-	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x910541e1 // add x1, x15, #336
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
@@ -192,7 +192,7 @@ group4:
 	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
-	WORD $0x910a21e1 // add x1, x15, #648
+	WORD $0x910a81e1 // add x1, x15, #672
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
@@ -202,7 +202,7 @@ group4:
 	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
-	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x910fc1e1 // add x1, x15, #1008
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
@@ -212,7 +212,7 @@ group4:
 	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
-	WORD $0x911441e1 // add x1, x15, #1296
+	WORD $0x911501e1 // add x1, x15, #1344
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
@@ -222,7 +222,7 @@ group4:
 	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
-	WORD $0x911951e1 // add x1, x15, #1620
+	WORD $0x911a41e1 // add x1, x15, #1680
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
@@ -242,31 +242,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc23ddf // ldr q31, [x14, #2288]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x910551e1 // add x1, x15, #340
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x910a91e1 // add x1, x15, #676
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f41e1 // add x1, x15, #976
+	WORD $0x910fd1e1 // add x1, x15, #1012
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911451e1 // add x1, x15, #1300
+	WORD $0x911511e1 // add x1, x15, #1348
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911961e1 // add x1, x15, #1624
+	WORD $0x911a51e1 // add x1, x15, #1684
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -282,31 +282,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc24ddf // ldr q31, [x14, #2352]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x910561e1 // add x1, x15, #344
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x910aa1e1 // add x1, x15, #680
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f51e1 // add x1, x15, #980
+	WORD $0x910fe1e1 // add x1, x15, #1016
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911461e1 // add x1, x15, #1304
+	WORD $0x911521e1 // add x1, x15, #1352
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911971e1 // add x1, x15, #1628
+	WORD $0x911a61e1 // add x1, x15, #1688
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -322,31 +322,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc25ddf // ldr q31, [x14, #2416]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x910571e1 // add x1, x15, #348
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x910ab1e1 // add x1, x15, #684
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f61e1 // add x1, x15, #984
+	WORD $0x910ff1e1 // add x1, x15, #1020
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911471e1 // add x1, x15, #1308
+	WORD $0x911531e1 // add x1, x15, #1356
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911981e1 // add x1, x15, #1632
+	WORD $0x911a71e1 // add x1, x15, #1692
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -476,7 +476,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91091181 // add x1, x12, #580
+	WORD $0x91094181 // add x1, x12, #592
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -498,7 +498,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910e2181 // add x1, x12, #904
+	WORD $0x910e8181 // add x1, x12, #928
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -520,7 +520,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x91133181 // add x1, x12, #1228
+	WORD $0x9113c181 // add x1, x12, #1264
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -542,7 +542,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91184181 // add x1, x12, #1552
+	WORD $0x91190181 // add x1, x12, #1600
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -564,7 +564,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911d5181 // add x1, x12, #1876
+	WORD $0x911e4181 // add x1, x12, #1936
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -629,31 +629,31 @@ min5:
 	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
 	WORD $0x3dc12dfc // ldr q28, [x15, #1200]
 	WORD $0x4e3ccf03 // fmla v3.4s, v24.4s, v28.4s
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910951c1 // add x1, x14, #596
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
 	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf07 // fmla v7.4s, v24.4s, v28.4s
-	WORD $0x910e31c1 // add x1, x14, #908
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
 	WORD $0x4e3acf09 // fmla v9.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0b // fmla v11.4s, v24.4s, v28.4s
-	WORD $0x911341c1 // add x1, x14, #1232
+	WORD $0x9113d1c1 // add x1, x14, #1268
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
 	WORD $0x4e3acf0d // fmla v13.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0e // fmla v14.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0f // fmla v15.4s, v24.4s, v28.4s
-	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x911911c1 // add x1, x14, #1604
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
 	WORD $0x4e3acf11 // fmla v17.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf12 // fmla v18.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf13 // fmla v19.4s, v24.4s, v28.4s
-	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x911e51c1 // add x1, x14, #1940
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
 	WORD $0x4e3acf15 // fmla v21.4s, v24.4s, v26.4s

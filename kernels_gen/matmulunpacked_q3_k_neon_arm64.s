@@ -50,7 +50,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280f301 // movz x1, #1944
+	WORD $0xd280fc01 // movz x1, #2016
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -112,7 +112,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -188,7 +188,7 @@ group4:
 	WORD $0x0e22c0e9 // smull v9.8h, v7.8b, v2.8b
 	WORD $0x4e22c0e2 // smull2 v2.8h, v7.16b, v2.16b
 	WORD $0x4e62bd22 // addp v2.8h, v9.8h, v2.8h
-	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x910541e1 // add x1, x15, #336
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
 	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
@@ -202,7 +202,7 @@ group4:
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
 	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
-	WORD $0x910a21e1 // add x1, x15, #648
+	WORD $0x910a81e1 // add x1, x15, #672
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
 	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
@@ -216,7 +216,7 @@ group4:
 	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
 	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
 	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x910f31e1 // add x1, x15, #972
+	WORD $0x910fc1e1 // add x1, x15, #1008
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
 	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
@@ -230,7 +230,7 @@ group4:
 	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
 	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x911441e1 // add x1, x15, #1296
+	WORD $0x911501e1 // add x1, x15, #1344
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
 	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
@@ -244,7 +244,7 @@ group4:
 	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
 	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911951e1 // add x1, x15, #1620
+	WORD $0x911a41e1 // add x1, x15, #1680
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
 	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
@@ -280,7 +280,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x910551e1 // add x1, x15, #340
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -298,7 +298,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910a31e1 // add x1, x15, #652
+	WORD $0x910a91e1 // add x1, x15, #676
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -316,7 +316,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910f41e1 // add x1, x15, #976
+	WORD $0x910fd1e1 // add x1, x15, #1012
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -334,7 +334,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911451e1 // add x1, x15, #1300
+	WORD $0x911511e1 // add x1, x15, #1348
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -352,7 +352,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911961e1 // add x1, x15, #1624
+	WORD $0x911a51e1 // add x1, x15, #1684
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -392,7 +392,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x910561e1 // add x1, x15, #344
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -410,7 +410,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910a41e1 // add x1, x15, #656
+	WORD $0x910aa1e1 // add x1, x15, #680
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -428,7 +428,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910f51e1 // add x1, x15, #980
+	WORD $0x910fe1e1 // add x1, x15, #1016
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -446,7 +446,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911461e1 // add x1, x15, #1304
+	WORD $0x911521e1 // add x1, x15, #1352
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -464,7 +464,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911971e1 // add x1, x15, #1628
+	WORD $0x911a61e1 // add x1, x15, #1688
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -504,7 +504,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x910571e1 // add x1, x15, #348
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -522,7 +522,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910a51e1 // add x1, x15, #660
+	WORD $0x910ab1e1 // add x1, x15, #684
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -540,7 +540,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910f61e1 // add x1, x15, #984
+	WORD $0x910ff1e1 // add x1, x15, #1020
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -558,7 +558,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911471e1 // add x1, x15, #1308
+	WORD $0x911531e1 // add x1, x15, #1356
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -576,7 +576,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911981e1 // add x1, x15, #1632
+	WORD $0x911a71e1 // add x1, x15, #1692
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -627,31 +627,31 @@ group4:
 	WORD $0x4ea68726 // add v6.4s, v25.4s, v6.4s
 	WORD $0x4ea88728 // add v8.4s, v25.4s, v8.4s
 	WORD $0x4ea28722 // add v2.4s, v25.4s, v2.4s
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910951c1 // add x1, x14, #596
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eab872b // add v11.4s, v25.4s, v11.4s
 	WORD $0x4eac872c // add v12.4s, v25.4s, v12.4s
 	WORD $0x4ead872d // add v13.4s, v25.4s, v13.4s
 	WORD $0x4ea98729 // add v9.4s, v25.4s, v9.4s
-	WORD $0x910e31c1 // add x1, x14, #908
+	WORD $0x910e91c1 // add x1, x14, #932
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eaf872f // add v15.4s, v25.4s, v15.4s
 	WORD $0x4eb08730 // add v16.4s, v25.4s, v16.4s
 	WORD $0x4eb18731 // add v17.4s, v25.4s, v17.4s
 	WORD $0x4eaa872a // add v10.4s, v25.4s, v10.4s
-	WORD $0x911341c1 // add x1, x14, #1232
+	WORD $0x9113d1c1 // add x1, x14, #1268
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
 	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
 	WORD $0x4eb58735 // add v21.4s, v25.4s, v21.4s
 	WORD $0x4eae872e // add v14.4s, v25.4s, v14.4s
-	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x911911c1 // add x1, x14, #1604
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4eb68736 // add v22.4s, v25.4s, v22.4s
 	WORD $0x4eb78737 // add v23.4s, v25.4s, v23.4s
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4eb28732 // add v18.4s, v25.4s, v18.4s
-	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x911e51c1 // add x1, x14, #1940
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4ea18721 // add v1.4s, v25.4s, v1.4s
 	WORD $0x4ea38723 // add v3.4s, v25.4s, v3.4s
@@ -787,7 +787,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91091181 // add x1, x12, #580
+	WORD $0x91094181 // add x1, x12, #592
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -809,7 +809,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910e2181 // add x1, x12, #904
+	WORD $0x910e8181 // add x1, x12, #928
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -831,7 +831,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x91133181 // add x1, x12, #1228
+	WORD $0x9113c181 // add x1, x12, #1264
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -853,7 +853,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91184181 // add x1, x12, #1552
+	WORD $0x91190181 // add x1, x12, #1600
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -875,7 +875,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911d5181 // add x1, x12, #1876
+	WORD $0x911e4181 // add x1, x12, #1936
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s

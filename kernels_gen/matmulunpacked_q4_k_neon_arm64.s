@@ -50,7 +50,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -112,7 +112,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -188,7 +188,7 @@ group4:
 	WORD $0x0e22c0e9 // smull v9.8h, v7.8b, v2.8b
 	WORD $0x4e22c0e2 // smull2 v2.8h, v7.16b, v2.16b
 	WORD $0x4e62bd22 // addp v2.8h, v9.8h, v2.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
 	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
@@ -202,7 +202,7 @@ group4:
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
 	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x0e2ac02e // smull v14.8h, v1.8b, v10.8b
 	WORD $0x4e2ac02f // smull2 v15.8h, v1.16b, v10.16b
@@ -216,7 +216,7 @@ group4:
 	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
 	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
 	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec032 // smull v18.8h, v1.8b, v14.8b
 	WORD $0x4e2ec033 // smull2 v19.8h, v1.16b, v14.16b
@@ -230,7 +230,7 @@ group4:
 	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
 	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x911301e1 // add x1, x15, #1216
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c036 // smull v22.8h, v1.8b, v18.8b
 	WORD $0x4e32c037 // smull2 v23.8h, v1.16b, v18.16b
@@ -244,7 +244,7 @@ group4:
 	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
 	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x9117c1e1 // add x1, x15, #1520
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c03a // smull v26.8h, v1.8b, v22.8b
 	WORD $0x4e36c021 // smull2 v1.8h, v1.16b, v22.16b
@@ -280,7 +280,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -298,7 +298,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -316,7 +316,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -334,7 +334,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x911311e1 // add x1, x15, #1220
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -352,7 +352,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x9117d1e1 // add x1, x15, #1524
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -392,7 +392,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -410,7 +410,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -428,7 +428,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -446,7 +446,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x911321e1 // add x1, x15, #1224
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -464,7 +464,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x9117e1e1 // add x1, x15, #1528
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -504,7 +504,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -522,7 +522,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -540,7 +540,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -558,7 +558,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x911331e1 // add x1, x15, #1228
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -576,7 +576,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x9117f1e1 // add x1, x15, #1532
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -616,7 +616,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -634,7 +634,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -652,7 +652,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -670,7 +670,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -688,7 +688,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x911801e1 // add x1, x15, #1536
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -728,7 +728,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -746,7 +746,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -764,7 +764,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -782,7 +782,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -800,7 +800,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x911811e1 // add x1, x15, #1540
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -840,7 +840,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -858,7 +858,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -876,7 +876,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -894,7 +894,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x911361e1 // add x1, x15, #1240
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -912,7 +912,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x911821e1 // add x1, x15, #1544
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -952,7 +952,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8442 // add v2.8h, v2.8h, v26.8h
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -970,7 +970,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -988,7 +988,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -1006,7 +1006,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x911371e1 // add x1, x15, #1244
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -1024,7 +1024,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x911831e1 // add x1, x15, #1548
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -1196,7 +1196,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1218,7 +1218,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1240,7 +1240,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1262,7 +1262,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x91170181 // add x1, x12, #1472
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1284,7 +1284,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x911bc181 // add x1, x12, #1776
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1349,31 +1349,31 @@ min5:
 	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
 	WORD $0x3dc0adfc // ldr q28, [x15, #688]
 	WORD $0x4e3ccf03 // fmla v3.4s, v24.4s, v28.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
 	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf07 // fmla v7.4s, v24.4s, v28.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
 	WORD $0x4e3acf09 // fmla v9.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0b // fmla v11.4s, v24.4s, v28.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
 	WORD $0x4e3acf0d // fmla v13.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0e // fmla v14.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0f // fmla v15.4s, v24.4s, v28.4s
-	WORD $0x911651c1 // add x1, x14, #1428
+	WORD $0x911711c1 // add x1, x14, #1476
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
 	WORD $0x4e3acf11 // fmla v17.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf12 // fmla v18.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf13 // fmla v19.4s, v24.4s, v28.4s
-	WORD $0x911ae1c1 // add x1, x14, #1720
+	WORD $0x911bd1c1 // add x1, x14, #1780
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
 	WORD $0x4e3acf15 // fmla v21.4s, v24.4s, v26.4s

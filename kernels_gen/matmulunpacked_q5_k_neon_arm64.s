@@ -50,7 +50,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280db01 // movz x1, #1752
+	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf942b00a // ldr x10, [x0, #1376]
 	WORD $0x8b090149 // add x9, x10, x9
@@ -112,7 +112,7 @@ block3:
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x9b037d4c // mul x12, x10, x3
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -189,7 +189,7 @@ group4:
 	WORD $0x0e21c0c8 // smull v8.8h, v6.8b, v1.8b
 	WORD $0x4e21c0c1 // smull2 v1.8h, v6.16b, v1.16b
 	WORD $0x4e61bd01 // addp v1.8h, v8.8h, v1.8h
-	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x0e28c009 // smull v9.8h, v0.8b, v8.8b
 	WORD $0x4e28c00a // smull2 v10.8h, v0.16b, v8.16b
@@ -203,7 +203,7 @@ group4:
 	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
 	WORD $0x4e28c0c8 // smull2 v8.8h, v6.16b, v8.16b
 	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c00d // smull v13.8h, v0.8b, v9.8b
 	WORD $0x4e29c00e // smull2 v14.8h, v0.16b, v9.16b
@@ -217,7 +217,7 @@ group4:
 	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
 	WORD $0x4e29c0c9 // smull2 v9.8h, v6.16b, v9.16b
 	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
-	WORD $0x910db1e1 // add x1, x15, #876
+	WORD $0x910e41e1 // add x1, x15, #912
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
 	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
@@ -231,7 +231,7 @@ group4:
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
 	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x911241e1 // add x1, x15, #1168
+	WORD $0x911301e1 // add x1, x15, #1216
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
 	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
@@ -245,7 +245,7 @@ group4:
 	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
 	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x9116d1e1 // add x1, x15, #1460
+	WORD $0x9117c1e1 // add x1, x15, #1520
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
 	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
@@ -281,7 +281,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -299,7 +299,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910931e1 // add x1, x15, #588
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -317,7 +317,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910dc1e1 // add x1, x15, #880
+	WORD $0x910e51e1 // add x1, x15, #916
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -335,7 +335,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911251e1 // add x1, x15, #1172
+	WORD $0x911311e1 // add x1, x15, #1220
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -353,7 +353,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x9116e1e1 // add x1, x15, #1464
+	WORD $0x9117d1e1 // add x1, x15, #1524
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -393,7 +393,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -411,7 +411,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910941e1 // add x1, x15, #592
+	WORD $0x9109a1e1 // add x1, x15, #616
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -429,7 +429,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910dd1e1 // add x1, x15, #884
+	WORD $0x910e61e1 // add x1, x15, #920
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -447,7 +447,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911261e1 // add x1, x15, #1176
+	WORD $0x911321e1 // add x1, x15, #1224
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -465,7 +465,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x9116f1e1 // add x1, x15, #1468
+	WORD $0x9117e1e1 // add x1, x15, #1528
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -505,7 +505,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -523,7 +523,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910951e1 // add x1, x15, #596
+	WORD $0x9109b1e1 // add x1, x15, #620
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -541,7 +541,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910de1e1 // add x1, x15, #888
+	WORD $0x910e71e1 // add x1, x15, #924
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -559,7 +559,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911271e1 // add x1, x15, #1180
+	WORD $0x911331e1 // add x1, x15, #1228
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -577,7 +577,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x911701e1 // add x1, x15, #1472
+	WORD $0x9117f1e1 // add x1, x15, #1532
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -660,7 +660,7 @@ group4:
 	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
 	WORD $0x4e21c0e1 // smull2 v1.8h, v7.16b, v1.16b
 	WORD $0x4e61bd21 // addp v1.8h, v9.8h, v1.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c00a // smull v10.8h, v0.8b, v9.8b
 	WORD $0x4e29c00b // smull2 v11.8h, v0.16b, v9.16b
@@ -674,7 +674,7 @@ group4:
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x4e29c0e9 // smull2 v9.8h, v7.16b, v9.16b
 	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
-	WORD $0x910961e1 // add x1, x15, #600
+	WORD $0x9109c1e1 // add x1, x15, #624
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x0e2ac00e // smull v14.8h, v0.8b, v10.8b
 	WORD $0x4e2ac00f // smull2 v15.8h, v0.16b, v10.16b
@@ -688,7 +688,7 @@ group4:
 	WORD $0x0e2ac0ee // smull v14.8h, v7.8b, v10.8b
 	WORD $0x4e2ac0ea // smull2 v10.8h, v7.16b, v10.16b
 	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
-	WORD $0x910df1e1 // add x1, x15, #892
+	WORD $0x910e81e1 // add x1, x15, #928
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x0e2ec012 // smull v18.8h, v0.8b, v14.8b
 	WORD $0x4e2ec013 // smull2 v19.8h, v0.16b, v14.16b
@@ -702,7 +702,7 @@ group4:
 	WORD $0x0e2ec0f2 // smull v18.8h, v7.8b, v14.8b
 	WORD $0x4e2ec0ee // smull2 v14.8h, v7.16b, v14.16b
 	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x911281e1 // add x1, x15, #1184
+	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x0e32c016 // smull v22.8h, v0.8b, v18.8b
 	WORD $0x4e32c017 // smull2 v23.8h, v0.16b, v18.16b
@@ -716,7 +716,7 @@ group4:
 	WORD $0x0e32c0f6 // smull v22.8h, v7.8b, v18.8b
 	WORD $0x4e32c0f2 // smull2 v18.8h, v7.16b, v18.16b
 	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
-	WORD $0x911711e1 // add x1, x15, #1476
+	WORD $0x911801e1 // add x1, x15, #1536
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c01a // smull v26.8h, v0.8b, v22.8b
 	WORD $0x4e36c000 // smull2 v0.8h, v0.16b, v22.16b
@@ -752,7 +752,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x910511e1 // add x1, x15, #324
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -770,7 +770,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910971e1 // add x1, x15, #604
+	WORD $0x9109d1e1 // add x1, x15, #628
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -788,7 +788,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e01e1 // add x1, x15, #896
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -806,7 +806,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x911291e1 // add x1, x15, #1188
+	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -824,7 +824,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911721e1 // add x1, x15, #1480
+	WORD $0x911811e1 // add x1, x15, #1540
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -864,7 +864,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8421 // add v1.8h, v1.8h, v26.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x910521e1 // add x1, x15, #328
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -882,7 +882,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8529 // add v9.8h, v9.8h, v26.8h
-	WORD $0x910981e1 // add x1, x15, #608
+	WORD $0x9109e1e1 // add x1, x15, #632
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -900,7 +900,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
-	WORD $0x910e11e1 // add x1, x15, #900
+	WORD $0x910ea1e1 // add x1, x15, #936
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -918,7 +918,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x9112a1e1 // add x1, x15, #1192
+	WORD $0x911361e1 // add x1, x15, #1240
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2df // smull2 v31.8h, v22.16b, v26.16b
@@ -936,7 +936,7 @@ group4:
 	WORD $0x4e3ac3ba // smull2 v26.8h, v29.16b, v26.16b
 	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
 	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x911731e1 // add x1, x15, #1484
+	WORD $0x911821e1 // add x1, x15, #1544
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x0e3ac2de // smull v30.8h, v22.8b, v26.8b
 	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
@@ -988,7 +988,7 @@ group4:
 	WORD $0x3dc14408 // ldr q8, [x0, #1296]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x3dc191c8 // ldr q8, [x14, #1600]
-	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x910531e1 // add x1, x15, #332
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c11a // smull v26.8h, v8.8b, v22.8b
 	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
@@ -1022,7 +1022,7 @@ group4:
 	WORD $0x3dc1340d // ldr q13, [x0, #1232]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
 	WORD $0x3dc191cd // ldr q13, [x14, #1600]
-	WORD $0x910991e1 // add x1, x15, #612
+	WORD $0x9109f1e1 // add x1, x15, #636
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1ba // smull v26.8h, v13.8b, v22.8b
 	WORD $0x4e36c1ad // smull2 v13.8h, v13.16b, v22.16b
@@ -1056,7 +1056,7 @@ group4:
 	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
 	WORD $0x3dc191d1 // ldr q17, [x14, #1600]
-	WORD $0x910e21e1 // add x1, x15, #904
+	WORD $0x910eb1e1 // add x1, x15, #940
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
 	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
@@ -1090,7 +1090,7 @@ group4:
 	WORD $0x3dc11415 // ldr q21, [x0, #1104]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
 	WORD $0x3dc191d5 // ldr q21, [x14, #1600]
-	WORD $0x9112b1e1 // add x1, x15, #1196
+	WORD $0x911371e1 // add x1, x15, #1244
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c2ba // smull v26.8h, v21.8b, v22.8b
 	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
@@ -1124,7 +1124,7 @@ group4:
 	WORD $0x3dc10416 // ldr q22, [x0, #1040]
 	WORD $0x4eb286d2 // add v18.4s, v22.4s, v18.4s
 	WORD $0x3dc191d6 // ldr q22, [x14, #1600]
-	WORD $0x911741e1 // add x1, x15, #1488
+	WORD $0x911831e1 // add x1, x15, #1548
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
 	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
@@ -1290,7 +1290,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x9108c181 // add x1, x12, #560
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1312,7 +1312,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x910d8181 // add x1, x12, #864
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1334,7 +1334,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x91124181 // add x1, x12, #1168
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1356,7 +1356,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x91170181 // add x1, x12, #1472
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1378,7 +1378,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911ad181 // add x1, x12, #1716
+	WORD $0x911bc181 // add x1, x12, #1776
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -1443,31 +1443,31 @@ min5:
 	WORD $0x4e3bcf02 // fmla v2.4s, v24.4s, v27.4s
 	WORD $0x3dc0adfc // ldr q28, [x15, #688]
 	WORD $0x4e3ccf03 // fmla v3.4s, v24.4s, v28.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108d1c1 // add x1, x14, #564
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
 	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf06 // fmla v6.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf07 // fmla v7.4s, v24.4s, v28.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d91c1 // add x1, x14, #868
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
 	WORD $0x4e3acf09 // fmla v9.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0a // fmla v10.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0b // fmla v11.4s, v24.4s, v28.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x911251c1 // add x1, x14, #1172
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
 	WORD $0x4e3acf0d // fmla v13.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf0e // fmla v14.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf0f // fmla v15.4s, v24.4s, v28.4s
-	WORD $0x911651c1 // add x1, x14, #1428
+	WORD $0x911711c1 // add x1, x14, #1476
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
 	WORD $0x4e3acf11 // fmla v17.4s, v24.4s, v26.4s
 	WORD $0x4e3bcf12 // fmla v18.4s, v24.4s, v27.4s
 	WORD $0x4e3ccf13 // fmla v19.4s, v24.4s, v28.4s
-	WORD $0x911ae1c1 // add x1, x14, #1720
+	WORD $0x911bd1c1 // add x1, x14, #1780
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
 	WORD $0x4e3acf15 // fmla v21.4s, v24.4s, v26.4s

@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280f301 // movz x1, #1944
+	WORD $0xd280fc01 // movz x1, #2016
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9429009 // ldr x9, [x0, #1312]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -191,7 +191,7 @@ group4:
 	WORD $0x0e21c0c8 // smull v8.8h, v6.8b, v1.8b
 	WORD $0x4e21c0c1 // smull2 v1.8h, v6.16b, v1.16b
 	WORD $0x4e61bd01 // addp v1.8h, v8.8h, v1.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x0e28c009 // smull v9.8h, v0.8b, v8.8b
 	WORD $0x4e28c00a // smull2 v10.8h, v0.16b, v8.16b
@@ -205,7 +205,7 @@ group4:
 	WORD $0x0e28c0c9 // smull v9.8h, v6.8b, v8.8b
 	WORD $0x4e28c0c8 // smull2 v8.8h, v6.16b, v8.16b
 	WORD $0x4e68bd28 // addp v8.8h, v9.8h, v8.8h
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x0e29c00d // smull v13.8h, v0.8b, v9.8b
 	WORD $0x4e29c00e // smull2 v14.8h, v0.16b, v9.16b
@@ -219,7 +219,7 @@ group4:
 	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
 	WORD $0x4e29c0c9 // smull2 v9.8h, v6.16b, v9.16b
 	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc011 // smull v17.8h, v0.8b, v13.8b
 	WORD $0x4e2dc012 // smull2 v18.8h, v0.16b, v13.16b
@@ -233,7 +233,7 @@ group4:
 	WORD $0x0e2dc0d1 // smull v17.8h, v6.8b, v13.8b
 	WORD $0x4e2dc0cd // smull2 v13.8h, v6.16b, v13.16b
 	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x911501c1 // add x1, x14, #1344
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
 	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
@@ -247,7 +247,7 @@ group4:
 	WORD $0x0e31c0d5 // smull v21.8h, v6.8b, v17.8b
 	WORD $0x4e31c0d1 // smull2 v17.8h, v6.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x911a41c1 // add x1, x14, #1680
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
 	WORD $0x4e35c000 // smull2 v0.8h, v0.16b, v21.16b
@@ -283,7 +283,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -301,7 +301,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798508 // add v8.8h, v8.8h, v25.8h
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -319,7 +319,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -337,7 +337,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
-	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x911511c1 // add x1, x14, #1348
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2be // smull2 v30.8h, v21.16b, v25.16b
@@ -355,7 +355,7 @@ group4:
 	WORD $0x4e39c399 // smull2 v25.8h, v28.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x911a51c1 // add x1, x14, #1684
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c2bd // smull v29.8h, v21.8b, v25.8b
 	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
@@ -406,13 +406,13 @@ group4:
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
 	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
 	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
 	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
 	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4eae870e // add v14.4s, v24.4s, v14.4s
 	WORD $0x3d814c0e // str q14, [x0, #1328]
@@ -422,7 +422,7 @@ group4:
 	WORD $0x3d81280e // str q14, [x0, #1184]
 	WORD $0x4ea98709 // add v9.4s, v24.4s, v9.4s
 	WORD $0x3d812409 // str q9, [x0, #1168]
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4eb2852e // add v14.4s, v9.4s, v18.4s
 	WORD $0x3d81200e // str q14, [x0, #1152]
@@ -432,7 +432,7 @@ group4:
 	WORD $0x3d81180e // str q14, [x0, #1120]
 	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
 	WORD $0x3d811409 // str q9, [x0, #1104]
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4eb5852d // add v13.4s, v9.4s, v21.4s
 	WORD $0x3d81100d // str q13, [x0, #1088]
@@ -442,7 +442,7 @@ group4:
 	WORD $0x3d81080d // str q13, [x0, #1056]
 	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
 	WORD $0x3d810409 // str q9, [x0, #1040]
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
 	WORD $0x4ea08520 // add v0.4s, v9.4s, v0.4s
 	WORD $0x3d810000 // str q0, [x0, #1024]
@@ -470,7 +470,7 @@ group4:
 	WORD $0x0e22c1d0 // smull v16.8h, v14.8b, v2.8b
 	WORD $0x4e22c1c2 // smull2 v2.8h, v14.16b, v2.16b
 	WORD $0x4e62be02 // addp v2.8h, v16.8h, v2.8h
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x0e30c011 // smull v17.8h, v0.8b, v16.8b
 	WORD $0x4e30c012 // smull2 v18.8h, v0.16b, v16.16b
@@ -484,7 +484,7 @@ group4:
 	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
 	WORD $0x4e30c1d0 // smull2 v16.8h, v14.16b, v16.16b
 	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c015 // smull v21.8h, v0.8b, v17.8b
 	WORD $0x4e31c016 // smull2 v22.8h, v0.16b, v17.16b
@@ -498,7 +498,7 @@ group4:
 	WORD $0x0e31c1d5 // smull v21.8h, v14.8b, v17.8b
 	WORD $0x4e31c1d1 // smull2 v17.8h, v14.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c019 // smull v25.8h, v0.8b, v21.8b
 	WORD $0x4e35c01a // smull2 v26.8h, v0.16b, v21.16b
@@ -512,7 +512,7 @@ group4:
 	WORD $0x0e35c1d9 // smull v25.8h, v14.8b, v21.8b
 	WORD $0x4e35c1d5 // smull2 v21.8h, v14.16b, v21.16b
 	WORD $0x4e75bf35 // addp v21.8h, v25.8h, v21.8h
-	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x911521c1 // add x1, x14, #1352
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c01d // smull v29.8h, v0.8b, v25.8b
 	WORD $0x4e39c01e // smull2 v30.8h, v0.16b, v25.16b
@@ -529,7 +529,7 @@ group4:
 	WORD $0x4e39c1d9 // smull2 v25.8h, v14.16b, v25.16b
 	WORD $0x4e79bfb9 // addp v25.8h, v29.8h, v25.8h
 	WORD $0x3d813819 // str q25, [x0, #1248]
-	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x911a61c1 // add x1, x14, #1688
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x0e39c01d // smull v29.8h, v0.8b, v25.8b
 	WORD $0x4e39c000 // smull2 v0.8h, v0.16b, v25.16b
@@ -575,7 +575,7 @@ group4:
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x3dc141a2 // ldr q2, [x13, #1280]
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04d // smull v13.8h, v2.8b, v7.8b
 	WORD $0x4e27c042 // smull2 v2.8h, v2.16b, v7.16b
@@ -605,7 +605,7 @@ group4:
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
 	WORD $0x3dc141a8 // ldr q8, [x13, #1280]
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
 	WORD $0x4e2cc108 // smull2 v8.8h, v8.16b, v12.16b
@@ -639,7 +639,7 @@ group4:
 	WORD $0x3dc1240f // ldr q15, [x0, #1168]
 	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
 	WORD $0x3dc141af // ldr q15, [x13, #1280]
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
 	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
@@ -673,7 +673,7 @@ group4:
 	WORD $0x3dc11413 // ldr q19, [x0, #1104]
 	WORD $0x4eb08670 // add v16.4s, v19.4s, v16.4s
 	WORD $0x3dc141b3 // ldr q19, [x13, #1280]
-	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x911531c1 // add x1, x14, #1356
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
 	WORD $0x4e34c273 // smull2 v19.8h, v19.16b, v20.16b
@@ -710,7 +710,7 @@ group4:
 	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4eb486f4 // add v20.4s, v23.4s, v20.4s
 	WORD $0x3dc141b7 // ldr q23, [x13, #1280]
-	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x911a71c1 // add x1, x14, #1692
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
 	WORD $0x4e38c2f7 // smull2 v23.8h, v23.16b, v24.16b
@@ -877,7 +877,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x91094161 // add x1, x11, #592
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -899,7 +899,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x910e8161 // add x1, x11, #928
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -921,7 +921,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x9113c161 // add x1, x11, #1264
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -943,7 +943,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x91190161 // add x1, x11, #1600
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -965,7 +965,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911d5161 // add x1, x11, #1876
+	WORD $0x911e4161 // add x1, x11, #1936
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s

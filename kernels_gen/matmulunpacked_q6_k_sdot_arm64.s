@@ -52,7 +52,7 @@ row1:
 	BLT token2_end
 
 token2:
-	WORD $0xd280f301 // movz x1, #1944
+	WORD $0xd280fc01 // movz x1, #2016
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf941e009 // ldr x9, [x0, #960]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -114,7 +114,7 @@ block3:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -191,74 +191,74 @@ group4:
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4e84954b // sdot v11.4s, v10.16b, v4.16b
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910541c1 // add x1, x14, #336
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e84946c // sdot v12.4s, v3.16b, v4.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e8494cd // sdot v13.4s, v6.16b, v4.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e84950e // sdot v14.4s, v8.16b, v4.16b
-	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x4e84954f // sdot v15.4s, v10.16b, v4.16b
-	WORD $0x910a21c1 // add x1, x14, #648
+	WORD $0x910a81c1 // add x1, x14, #672
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x4e849470 // sdot v16.4s, v3.16b, v4.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x4e8494d1 // sdot v17.4s, v6.16b, v4.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
 	WORD $0x4e849512 // sdot v18.4s, v8.16b, v4.16b
-	WORD $0x910e31e1 // add x1, x15, #908
+	WORD $0x910e91e1 // add x1, x15, #932
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e849553 // sdot v19.4s, v10.16b, v4.16b
-	WORD $0x910f31c1 // add x1, x14, #972
+	WORD $0x910fc1c1 // add x1, x14, #1008
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e849474 // sdot v20.4s, v3.16b, v4.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e8494d5 // sdot v21.4s, v6.16b, v4.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e849516 // sdot v22.4s, v8.16b, v4.16b
-	WORD $0x911341e1 // add x1, x15, #1232
+	WORD $0x9113d1e1 // add x1, x15, #1268
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4e849557 // sdot v23.4s, v10.16b, v4.16b
-	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x911501c1 // add x1, x14, #1344
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e849478 // sdot v24.4s, v3.16b, v4.16b
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e8494d9 // sdot v25.4s, v6.16b, v4.16b
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
 	WORD $0x4e84951a // sdot v26.4s, v8.16b, v4.16b
-	WORD $0x911851e1 // add x1, x15, #1556
+	WORD $0x911911e1 // add x1, x15, #1604
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e84955b // sdot v27.4s, v10.16b, v4.16b
-	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x911a41c1 // add x1, x14, #1680
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e84947c // sdot v28.4s, v3.16b, v4.16b
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0x4e8494c3 // sdot v3.4s, v6.16b, v4.16b
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x4e849506 // sdot v6.4s, v8.16b, v4.16b
-	WORD $0x911d61e1 // add x1, x15, #1880
+	WORD $0x911e51e1 // add x1, x15, #1940
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4e849548 // sdot v8.4s, v10.16b, v4.16b
 	WORD $0x3dc121a4 // ldr q4, [x13, #1152]
@@ -271,31 +271,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc12dbf // ldr q31, [x13, #1200]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x910551c1 // add x1, x14, #340
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a31c1 // add x1, x14, #652
+	WORD $0x910a91c1 // add x1, x14, #676
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f41c1 // add x1, x14, #976
+	WORD $0x910fd1c1 // add x1, x14, #1012
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x911511c1 // add x1, x14, #1348
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x911a51c1 // add x1, x14, #1684
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -311,31 +311,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc13dbf // ldr q31, [x13, #1264]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x910561c1 // add x1, x14, #344
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a41c1 // add x1, x14, #656
+	WORD $0x910aa1c1 // add x1, x14, #680
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f51c1 // add x1, x14, #980
+	WORD $0x910fe1c1 // add x1, x14, #1016
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x911521c1 // add x1, x14, #1352
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x911a61c1 // add x1, x14, #1688
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -351,31 +351,31 @@ group4:
 	WORD $0x4e8a97c9 // sdot v9.4s, v30.16b, v10.16b
 	WORD $0x3dc14dbf // ldr q31, [x13, #1328]
 	WORD $0x4e8a97eb // sdot v11.4s, v31.16b, v10.16b
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x910571c1 // add x1, x14, #348
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a948c // sdot v12.4s, v4.16b, v10.16b
 	WORD $0x4e8a97ad // sdot v13.4s, v29.16b, v10.16b
 	WORD $0x4e8a97ce // sdot v14.4s, v30.16b, v10.16b
 	WORD $0x4e8a97ef // sdot v15.4s, v31.16b, v10.16b
-	WORD $0x910a51c1 // add x1, x14, #660
+	WORD $0x910ab1c1 // add x1, x14, #684
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9490 // sdot v16.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b1 // sdot v17.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d2 // sdot v18.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f3 // sdot v19.4s, v31.16b, v10.16b
-	WORD $0x910f61c1 // add x1, x14, #984
+	WORD $0x910ff1c1 // add x1, x14, #1020
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9494 // sdot v20.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b5 // sdot v21.4s, v29.16b, v10.16b
 	WORD $0x4e8a97d6 // sdot v22.4s, v30.16b, v10.16b
 	WORD $0x4e8a97f7 // sdot v23.4s, v31.16b, v10.16b
-	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x911531c1 // add x1, x14, #1356
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a9498 // sdot v24.4s, v4.16b, v10.16b
 	WORD $0x4e8a97b9 // sdot v25.4s, v29.16b, v10.16b
 	WORD $0x4e8a97da // sdot v26.4s, v30.16b, v10.16b
 	WORD $0x4e8a97fb // sdot v27.4s, v31.16b, v10.16b
-	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x911a71c1 // add x1, x14, #1692
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e8a949c // sdot v28.4s, v4.16b, v10.16b
 	WORD $0x4e8a97a3 // sdot v3.4s, v29.16b, v10.16b
@@ -505,7 +505,7 @@ group4:
 	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x91091161 // add x1, x11, #580
+	WORD $0x91094161 // add x1, x11, #592
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -527,7 +527,7 @@ group4:
 	WORD $0x3dc08005 // ldr q5, [x0, #512]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x910e8161 // add x1, x11, #928
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -549,7 +549,7 @@ group4:
 	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x9113c161 // add x1, x11, #1264
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -571,7 +571,7 @@ group4:
 	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x91190161 // add x1, x11, #1600
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -593,7 +593,7 @@ group4:
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x911d5161 // add x1, x11, #1876
+	WORD $0x911e4161 // add x1, x11, #1936
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s

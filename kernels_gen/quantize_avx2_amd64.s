@@ -820,7 +820,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -939,7 +939,7 @@ block2:
 	VDIVPS     Y8, Y2, Y8
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X9, 256(R11)
 	MOVQ       $+0, R12
@@ -1343,7 +1343,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -1463,7 +1463,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X9, 256(R11)
 	MOVQ       $+0, R12
@@ -1906,7 +1906,7 @@ token1:
 	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (BX)(R11*1), R11
-	IMUL3Q $+292, R10, R12
+	IMUL3Q $+304, R10, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
 	CMPQ   R8, $+1
@@ -2054,7 +2054,7 @@ block2:
 	VDIVPS     Y10, Y11, Y10
 	MOVQ       R13, R14
 	IMULQ      SI, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R12)(R14*1), R14
 	VMOVUPS    1216(DI), Y11
 	VMOVSS     X11, 256(R14)
@@ -2698,7 +2698,7 @@ token1:
 	IMUL3Q $+4, R9, R9
 	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	IMUL3Q $+292, R8, R10
+	IMUL3Q $+304, R8, R10
 	LEAQ   (BX)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -2818,7 +2818,7 @@ block2:
 	VDIVPS     Y5, Y6, Y5
 	MOVQ       R11, R13
 	IMULQ      CX, R13
-	IMUL3Q     $+292, R13, R13
+	IMUL3Q     $+304, R13, R13
 	LEAQ       (R10)(R13*1), R13
 	VMOVUPS    384(DI), Y6
 	VMOVSS     X6, 256(R13)
@@ -2978,7 +2978,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -3098,7 +3098,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X9, 256(R11)
 	MOVQ       $+0, R12
@@ -3547,7 +3547,7 @@ token1:
 	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (BX)(R11*1), R11
-	IMUL3Q $+292, R10, R12
+	IMUL3Q $+304, R10, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
 	CMPQ   R8, $+1
@@ -3694,7 +3694,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R13, R14
 	IMULQ      SI, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R12)(R14*1), R14
 	VMOVSS     X9, 256(R14)
 	VMULPS     Y8, Y4, Y4
@@ -4514,7 +4514,7 @@ token1:
 	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (BX)(R11*1), R11
-	IMUL3Q $+292, R10, R12
+	IMUL3Q $+304, R10, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
 	CMPQ   R8, $+1
@@ -4661,7 +4661,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R13, R14
 	IMULQ      SI, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R12)(R14*1), R14
 	VMOVSS     X9, 256(R14)
 	VMULPS     Y8, Y4, Y4
@@ -5481,7 +5481,7 @@ token1:
 	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (BX)(R11*1), R11
-	IMUL3Q $+292, R10, R12
+	IMUL3Q $+304, R10, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
 	CMPQ   R8, $+1
@@ -5628,7 +5628,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R13, R14
 	IMULQ      SI, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R12)(R14*1), R14
 	VMOVSS     X9, 256(R14)
 	VMULPS     Y8, Y4, Y4
@@ -6451,7 +6451,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -6571,7 +6571,7 @@ block2:
 	VDIVPS     Y8, Y10, Y8
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X9, 256(R11)
 	MOVQ       $+0, R12

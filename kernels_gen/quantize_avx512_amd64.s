@@ -566,7 +566,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -605,7 +605,7 @@ chunk3:
 	VDIVPS     Z9, Z3, Z9
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X10, 256(R11)
 	MOVQ       $+0, R12
@@ -846,7 +846,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -885,7 +885,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X11, 256(R11)
 	MOVQ       $+0, R12
@@ -1167,7 +1167,7 @@ token1:
 	IMUL3Q $+4, R10, R10
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
-	IMUL3Q $+292, R9, R11
+	IMUL3Q $+304, R9, R11
 	LEAQ   (CX)(R11*1), R11
 	MOVQ   $+0, R12
 	CMPQ   SI, $+1
@@ -1205,7 +1205,7 @@ chunk3:
 	VDIVPS     Z9, Z3, Z9
 	MOVQ       R12, R14
 	IMULQ      DX, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R11)(R14*1), R14
 	VMOVSS     X10, 256(R14)
 	VMULPS     (R13), Z9, Z11
@@ -1521,7 +1521,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -1560,7 +1560,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X11, 256(R11)
 	MOVQ       $+0, R12
@@ -1844,7 +1844,7 @@ token1:
 	IMUL3Q $+4, R10, R10
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
-	IMUL3Q $+292, R9, R11
+	IMUL3Q $+304, R9, R11
 	LEAQ   (CX)(R11*1), R11
 	MOVQ   $+0, R12
 	CMPQ   SI, $+1
@@ -1882,7 +1882,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R12, R14
 	IMULQ      DX, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R11)(R14*1), R14
 	VMOVSS     X11, 256(R14)
 	VMULPS     (R13), Z10, Z11
@@ -2257,7 +2257,7 @@ token1:
 	IMUL3Q $+4, R10, R10
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
-	IMUL3Q $+292, R9, R11
+	IMUL3Q $+304, R9, R11
 	LEAQ   (CX)(R11*1), R11
 	MOVQ   $+0, R12
 	CMPQ   SI, $+1
@@ -2295,7 +2295,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R12, R14
 	IMULQ      DX, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R11)(R14*1), R14
 	VMOVSS     X11, 256(R14)
 	VMULPS     (R13), Z10, Z11
@@ -2670,7 +2670,7 @@ token1:
 	IMUL3Q $+4, R10, R10
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
-	IMUL3Q $+292, R9, R11
+	IMUL3Q $+304, R9, R11
 	LEAQ   (CX)(R11*1), R11
 	MOVQ   $+0, R12
 	CMPQ   SI, $+1
@@ -2708,7 +2708,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R12, R14
 	IMULQ      DX, R14
-	IMUL3Q     $+292, R14, R14
+	IMUL3Q     $+304, R14, R14
 	LEAQ       (R11)(R14*1), R14
 	VMOVSS     X11, 256(R14)
 	VMULPS     (R13), Z10, Z11
@@ -3088,7 +3088,7 @@ token1:
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	IMUL3Q $+324, DX, R8
+	IMUL3Q $+336, DX, R8
 	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
@@ -3127,7 +3127,7 @@ chunk3:
 	VDIVPS     Z10, Z3, Z10
 	MOVQ       R9, R11
 	IMULQ      BX, R11
-	IMUL3Q     $+324, R11, R11
+	IMUL3Q     $+336, R11, R11
 	LEAQ       (R8)(R11*1), R11
 	VMOVSS     X11, 256(R11)
 	MOVQ       $+0, R12

@@ -1143,7 +1143,7 @@ token1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc8 // mul x8, x6, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2800009 // movz x9, #0
@@ -1211,7 +1211,7 @@ chunk3:
 	WORD $0x6e22dd2a // fmul v10.4s, v9.4s, v2.4s
 	WORD $0x6e29fc69 // fdiv v9.4s, v3.4s, v9.4s
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xbd01016a // str s10, [x11, #256]
@@ -1885,7 +1885,7 @@ token1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc8 // mul x8, x6, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2800009 // movz x9, #0
@@ -1953,7 +1953,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xbd01016b // str s11, [x11, #256]
@@ -2685,7 +2685,7 @@ token1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
@@ -2753,7 +2753,7 @@ chunk3:
 	WORD $0x6e22dd2a // fmul v10.4s, v9.4s, v2.4s
 	WORD $0x6e29fc69 // fdiv v9.4s, v3.4s, v9.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xbd0101aa // str s10, [x13, #256]
@@ -2977,7 +2977,7 @@ token1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc8 // mul x8, x6, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2800009 // movz x9, #0
@@ -3045,7 +3045,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xbd01016b // str s11, [x11, #256]
@@ -3779,7 +3779,7 @@ token1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
@@ -3847,7 +3847,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xbd0101ab // str s11, [x13, #256]
@@ -4083,7 +4083,7 @@ token1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
@@ -4151,7 +4151,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xbd0101ab // str s11, [x13, #256]
@@ -4387,7 +4387,7 @@ token1:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
@@ -4455,7 +4455,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
-	WORD $0xd2802481 // movz x1, #292
+	WORD $0xd2802601 // movz x1, #304
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xbd0101ab // str s11, [x13, #256]
@@ -4695,7 +4695,7 @@ token1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9406808 // ldr x8, [x0, #208]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017cc8 // mul x8, x6, x1
 	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2800009 // movz x9, #0
@@ -4763,7 +4763,7 @@ chunk3:
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b037d2b // mul x11, x9, x3
-	WORD $0xd2802881 // movz x1, #324
+	WORD $0xd2802a01 // movz x1, #336
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xbd01016b // str s11, [x11, #256]

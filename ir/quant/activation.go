@@ -45,15 +45,20 @@ func (a Activation) sumsAt() int {
 	return a.Block + 4 + 4*a.Block/a.Group
 }
 
-// Bytes is the size of a record.
+// Bytes is the size of a record. It is padded so that a GPU can load 16 bytes of codes at once, or 8 in the shortest blocks,
+// where more padding would take a sixth of a CPU's cache.
 func (a Activation) Bytes() int {
-	switch {
-	case a.Float:
+	if a.Float {
 		return 4 * a.Block
-	case a.Sums:
-		return a.sumsAt() + 4*a.Block/a.Group
 	}
-	return a.sumsAt()
+	size, align := a.sumsAt(), 8
+	if a.Sums {
+		size += 4 * a.Block / a.Group
+	}
+	if a.Block > 32 {
+		align = 16
+	}
+	return (size + align - 1) / align * align
 }
 
 // Record is one token's share of a block of activations.

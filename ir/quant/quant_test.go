@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -228,8 +229,11 @@ func TestRecordsFillTheirPanelWithoutOverlap(t *testing.T) {
 				}
 			}
 		}
-		if strings.Trim(string(uses), "\x01") != "" {
-			t.Errorf("%s: the panel's bytes are used %v times", form.Name(), uses)
+		for record := range slices.Chunk(uses, form.Bytes()) {
+			cells := strings.TrimRight(string(record), "\x00")
+			if padding := len(record) - len(cells); strings.Trim(cells, "\x01") != "" || padding >= 16 || len(record)%min(form.Block/4, 16) != 0 {
+				t.Fatalf("%s: a record's bytes are used %v times", form.Name(), record)
+			}
 		}
 	}
 }

@@ -41,7 +41,7 @@ kernel void quantize_b256g32z0s_gpu(
     const uint v34 = v26 * 4u;
     const uint v36 = lane < 4u ? 1u : 0u;
     const uint token_38 = workgroup.x;
-    const uint v39 = token_38 * 292u;
+    const uint v39 = token_38 * 304u;
     const uint v40 = token_38 * v2;
     const uint v41 = v40 * 4u;
     const uint v42 = v23 + v41;
@@ -50,7 +50,7 @@ kernel void quantize_b256g32z0s_gpu(
     const uint v45 = v34 + v39;
     const uint block_47 = workgroup.y;
     const uint v48 = block_47 * v3;
-    const uint v49 = v48 * 292u;
+    const uint v49 = v48 * 304u;
     const uint v50 = v39 + v49;
     const uint v51 = block_47 * 1024u;
     const uint v52 = v42 + v51;

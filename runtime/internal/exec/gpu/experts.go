@@ -44,16 +44,16 @@ func (s *script) projectExperts(op graph.Op, tokens int) {
 		})
 		s.sortedBy = op.In[1]
 	}
-	for m := range s.products(op, inputs) {
+	for m, panel := range s.products(op, inputs) {
 		out := s.tensors[m.Out]
 		for _, p := range s.weights[m.Matrix] {
 			var args arguments = kernelsgen.MatMulExperts[hal.Range]{
-				Choices: choices, W: p.Range, X: s.panel, Out: out.From(4 * p.first),
+				Choices: choices, W: p.Range, X: panel, Out: out.From(4 * p.first),
 				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 			}
 			if grouped {
 				args = kernelsgen.MatMulGrouped[hal.Range]{
-					Choices: choices, Order: s.order, W: p.Range, X: s.panel, Out: s.sorted.From(4 * p.first), Tiles: count,
+					Choices: choices, Order: s.order, W: p.Range, X: panel, Out: s.sorted.From(4 * p.first), Tiles: count,
 					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 				}
 			}

@@ -130,9 +130,8 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 		}
 		switch op.Kind {
 		case graph.Project, graph.ProjectExperts:
-			for _, p := range op.Panels {
-				panel = max(panel, d.Capacity(d.Shapes[op.In[0]].Domain)*d.inputsPerRow(op)*p.RowBytes())
-			}
+			_, size := d.panelOffsets(op)
+			panel = max(panel, size)
 		case graph.Convolve, graph.Delta:
 			if err := d.planState(op.State, limit, alloc); err != nil {
 				return err

@@ -3,7 +3,6 @@ package gpu
 import (
 	"cmp"
 	"fmt"
-	"iter"
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
@@ -141,40 +140,6 @@ func (s *script) operands(op graph.Op, call abi.Call[graph.Operand]) bound {
 		}
 	}
 	return b
-}
-
-// inputsPerRow is how many inputs a row of a projection's first tensor has: one, or one for each chosen expert.
-func (d *gpu) inputsPerRow(op graph.Op) int { return d.Shapes[op.In[0]].Width / op.Matrices[0].Columns }
-
-// products yields a projection's products, and before them quantizes so many inputs for each panel. Formats whose
-// activations have the same form take the panel as it is.
-func (s *script) products(op graph.Op, inputs int) iter.Seq[graph.Product] {
-	return func(yield func(graph.Product) bool) {
-		for i, p := range op.Panels {
-			if i == 0 || p.Quantize != op.Panels[i-1].Quantize {
-				s.call(p.Quantize, kernelsgen.Quantize[hal.Range]{
-					X: s.tensors[op.In[0]], Panel: s.panel, Tokens: inputs, Blocks: p.Blocks, Stride: op.Matrices[0].Columns, PanelTokens: inputs,
-				})
-			}
-			for _, product := range p.Products {
-				if !yield(product) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (s *script) project(op graph.Op, tokens int) {
-	for m := range s.products(op, tokens) {
-		for _, p := range s.weights[m.Matrix] {
-			step := s.add(kernels.MatMul(m.Format), dispatch.ClassOf(tokens), kernelsgen.MatMul[hal.Range]{
-				W: p.Range, X: s.panel, Out: s.tensors[m.Out].From(4 * p.first),
-				Rows: p.rows, Tokens: tokens, Blocks: m.Blocks(), Stride: s.Shapes[m.Out].Stride(),
-			})
-			step.Bytes, step.MACs = m.Cost(p.rows, tokens)
-		}
-	}
 }
 
 func (s *script) store(c *graph.Cache, k, v hal.Range, tokens int) {

@@ -1,0 +1,44 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/crown/crown/internal/gpu/hal"
+	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// inputsPerRow is how many inputs a row of a projection's first tensor has: one, or one for each chosen expert.
+func (d *gpu) inputsPerRow(op graph.Op) int { return d.Shapes[op.In[0]].Width / op.Matrices[0].Columns }
+
+// panelOffsets says where each of a projection's panels lies in their buffer, and how many bytes they take together. Formats
+// whose activations have the same form share a place.
+func (d *gpu) panelOffsets(op graph.Op) (offsets []int, size int) {
+	inputs := d.Capacity(d.Shapes[op.In[0]].Domain) * d.inputsPerRow(op)
+	for i, p := range op.Panels {
+		if first := firstOfForm(op, p); first < i {
+			offsets = append(offsets, offsets[first])
+			continue
+		}
+		offsets = append(offsets, size)
+		size += roundUp(inputs*p.RowBytes(), hal.Alignment)
+	}
+	return offsets, size
+}
+
+func firstOfForm(op graph.Op, p graph.Panel) int {
+	return slices.IndexFunc(op.Panels, func(other graph.Panel) bool { return other.Quantize == p.Quantize })
+}
+
+// quantize fills a projection's panels with so many inputs, and returns their offsets.
+func (s *script) quantize(op graph.Op, inputs int) []int {
+	offsets, _ := s.panelOffsets(op)
+	for i, p := range op.Panels {
+		if firstOfForm(op, p) == i {
+			s.call(p.Quantize, kernelsgen.Quantize[hal.Range]{
+				X: s.tensors[op.In[0]], Panel: s.panel.From(offsets[i]), Tokens: inputs, Blocks: p.Blocks, Stride: op.Matrices[0].Columns, PanelTokens: inputs,
+			})
+		}
+	}
+	return offsets
+}
