@@ -18,11 +18,7 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 		}
 		all = append(all, Entry{Kernel: kernels.MatMul(f), Plan: plan, Schedule: s, Races: races, Default: leads})
 	}
-	add("splitk", splitK(f, quant.PanelRows, 0), abi.One|abi.Few, abi.One)
-	add("tokens", splitK(f, 2*quant.PanelRows, 4), abi.Few|abi.Many, abi.Few)
-	if f.Float == 0 {
-		add("floats", floats(f), abi.Any, 0)
-	}
+	all = t.decodePlans(f)
 	add("tile", sharedTile(f, 32), abi.Few|abi.Many, abi.Many)
 	if t.Dot && f.Float == 0 {
 		add("dots", dotTile(f), abi.Few|abi.Many, abi.Many)
@@ -37,23 +33,6 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 		}
 	}
 	return all
-}
-
-// splitK is the matmul for few tokens. A workgroup takes whole panels of rows, so its loads are contiguous, and deals
-// the blocks out to its remaining threads. A tile of tokens shares the unpacking of each weight.
-func splitK(f quant.Format, rows, tokens int) codegen.Schedule {
-	a := axes{"row": {Grid: true, Tile: 1, Lanes: rows}, "token": {Grid: true, Tile: tokens}, "block": {Lanes: threads / rows}}
-	if f.Float != 0 {
-		a["column"] = codegen.Split{Unroll: 8}
-	} else if n := groupsPerWord(f); n > 1 {
-		a["group"] = codegen.Split{Unroll: n}
-	}
-	return codegen.Schedule{Axes: a}
-}
-
-// floats is [splitK] with the products in floats, for a device that has no fast way to multiply bytes.
-func floats(f quant.Format) codegen.Schedule {
-	return splitK(f, 2*quant.PanelRows, 4).With("block", codegen.Dequantize, 1).With("weight", codegen.Unroll, 8)
 }
 
 // productAxis is the axis along which a format's weights meet the activations.
