@@ -14,7 +14,6 @@ const kernel = `.version 7.0
 	.reg .b64 %%p;
 	.reg .b32 %%a, %%b, %%c, %%d;
 	.reg .pred %%more;
-	.local .align 4 .b32 cells[16];
 	ld.param.u64 %%p, [start];
 %s
 	ret;
@@ -35,6 +34,7 @@ inner:
 	@%more bra outer;`
 
 const indexed = `
+	.local .align 4 .b32 cells[16];
 	ld.global.v2.b32 {%a, %b}, [%p];
 	mov.u32 %c, cells;
 	add.u32 %d, %c, %a;
