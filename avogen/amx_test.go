@@ -21,10 +21,10 @@ func TestRawAMXBytesEqualLLVMs(t *testing.T) {
 			for _, offset := range []int64{0, 64, -64, 4096} {
 				at, pitch := machine.Operand{Reg: machine.Reg{Class: machine.Scalar, N: base}, Imm: offset, Memory: true}, machine.Operand{Imm: 40}
 				e.encode(&machine.Inst{Op: ir.OpLoad, Type: ir.FragmentA, Imm: tile, Src: []machine.Operand{at, pitch}})
-				e.encode(&machine.Inst{Op: ir.OpStore, Type: ir.FragmentC, Imm: tile, Dst: at, Src: []machine.Operand{pitch}})
+				e.encode(&machine.Inst{Op: ir.OpStore, Type: ir.FragmentI, Imm: tile, Dst: at, Src: []machine.Operand{pitch}})
 			}
 		}
-		e.encode(&machine.Inst{Op: ir.OpMMA, Type: ir.FragmentC, Imm: tile, Src: []machine.Operand{{Imm: int64(tile+1) % 8}, {Imm: int64(tile+3) % 8}}})
+		e.encode(&machine.Inst{Op: ir.OpMMA, Type: ir.FragmentI, Imm: tile, Src: []machine.Operand{{Imm: int64(tile+1) % 8}, {Imm: int64(tile+3) % 8}}})
 	}
 	e.releaseTiles()
 	if e.err != nil {

@@ -21,7 +21,7 @@ func address(_ *ir.Kernel, _ Schedule, t Target) ir.Rule {
 		sum, swap := args[0].Node.Affine(), int32(0)
 		sum.Terms = slices.DeleteFunc(sum.Terms, func(term ir.Term) bool {
 			mask, ok := laneXor(term.Node, t.Lanes)
-			if ok = ok && access.Stride == 0 && (mask == 0 || n.Op == ir.OpLoad); ok {
+			if ok = ok && access.Stride == 0 && !n.OnFragments() && (mask == 0 || n.Op == ir.OpLoad); ok {
 				access.Stride, swap = term.Factor, mask
 			}
 			return ok

@@ -57,14 +57,23 @@ type GPU struct {
 
 	// Matrix is the shape of [ir.OpMMA], or zero if there is no matrix unit. It needs Subgroup.
 	Matrix ir.Shape
+
+	// ByteMatrices are the shapes in which it multiplies signed bytes into int32, the deepest K first, and zero where it has no
+	// more. They have one M and one N.
+	ByteMatrices [2]ir.Shape
 }
 
 func (g GPU) check() error {
-	switch m := g.Matrix; {
+	empty := func(m ir.Shape) bool { return m != ir.Shape{} && min(m.M, m.N, m.K) < 1 }
+	switch deep, shallow := g.ByteMatrices[0], g.ByteMatrices[1]; {
 	case g.Subgroup < 0 || g.Subgroup&(g.Subgroup-1) != 0:
 		return fmt.Errorf("the device has subgroups of %d, want a power of two", g.Subgroup)
-	case m != ir.Shape{} && min(m.M, m.N, m.K) < 1:
-		return fmt.Errorf("the device has matrices of %v, want no empty side", m)
+	case empty(g.Matrix):
+		return fmt.Errorf("the device has matrices of %v, want no empty side", g.Matrix)
+	case empty(deep) || empty(shallow):
+		return fmt.Errorf("the device has matrices of bytes of %v, want no empty side", g.ByteMatrices)
+	case shallow != ir.Shape{} && (shallow.M != deep.M || shallow.N != deep.N || shallow.K >= deep.K):
+		return fmt.Errorf("the device has matrices of bytes of %v, want one M and N, and the deepest first", g.ByteMatrices)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (u *tileUnit) multiply(r *ir.Rewriter, p byteProduct, image func(*ir.Node) 
 		return r.Emit(ir.Node{Op: ir.OpLoad, Buffer: first.Buffer, Elem: e, Imm: first.Imm, Stride: second.Imm - first.Imm}, image(first.Args[0]))
 	}
 	rows, columns := load(ir.U8A, p[0].words[0], p[0].words[1]), load(ir.I8B, p[0].from, p[1].from)
-	sums := r.Emit(ir.Node{Op: ir.OpMMA, Imm: 1}, rows, columns, r.Emit(ir.Node{Op: ir.OpConst, Type: ir.FragmentC}))
+	sums := r.Emit(ir.Node{Op: ir.OpMMA}, rows, columns, r.Emit(ir.Node{Op: ir.OpConst, Type: ir.FragmentI}))
 	r.Emit(ir.Node{Op: ir.OpStore, Buffer: u.sums.Buffer, Elem: ir.I32C, Imm: slot, Stride: line}, base, sums)
 	for i, c := range p {
 		sum := r.Emit(ir.Node{Op: ir.OpLoad, Buffer: u.sums.Buffer, Elem: ir.I32, Imm: slot + int32(i)*line, Stride: 4}, base)

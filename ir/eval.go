@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/crown/crown/internal/compiler/fused"
+	"github.com/crown/crown/internal/compiler/half"
 )
 
 // evaluate is the meaning of each arithmetic op, on one lane's bits. Those above a value's width are 0.
@@ -91,6 +92,8 @@ func evaluateFloat(op Op, args *[4]uint32) (uint32, error) {
 			return 0, nil
 		}
 		return uint32(int32(min(max(math.RoundToEven(float64(a)), math.MinInt32), math.MaxInt32))), nil
+	case OpHalves:
+		return uint32(half.FromFloat32(a)) | uint32(half.FromFloat32(b))<<16, nil
 	case OpCast:
 	default:
 		return 0, fmt.Errorf("%v has no meaning for floats", op)
@@ -207,7 +210,7 @@ func convert(from, to Type, a uint64) uint64 {
 	return math.Float64bits(float64(toFloat(a)))
 }
 
-func choose[T uint32 | uint64](first bool, a, b T) T {
+func choose[T any](first bool, a, b T) T {
 	if first {
 		return a
 	}

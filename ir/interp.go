@@ -68,7 +68,7 @@ func (m *machine) run(body []*Node) error {
 			}
 			continue
 		}
-		if n.Op == OpMMA || n.Elem.Type().IsFragment() {
+		if n.OnFragments() && n.Op != OpConst {
 			if err := m.fragment(n); err != nil {
 				return fmt.Errorf("%v (%v): %w", n, n.Op, err)
 			}
@@ -131,7 +131,7 @@ func (m *machine) step(n *Node, lane int) (uint64, error) {
 			return 0, nil
 		}
 		fallthrough
-	case OpLoad, OpStore:
+	case OpLoad, OpStore, OpPost:
 		data, err := m.touch(n, lane, int(int32(args[0]))+int(n.Imm)+lane*int(n.Stride))
 		if err != nil {
 			return 0, err

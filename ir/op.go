@@ -10,10 +10,14 @@ const (
 	Float
 
 	// A fragment is an operand of [OpMMA]. The lanes of a subgroup hold it together, and which of them has an element
-	// is the device's secret. Its one constant is all zeros.
+	// is the device's secret. Its one constant is all zeros. The factors of one kernel are all halves or all bytes.
+	//
+	// [OpAdd] and [OpMul] work on each element of two fragments of sums, and [OpFMA], which may round twice there, on those of
+	// floats. [OpFloat] makes a FragmentC of a FragmentI.
 	FragmentA
 	FragmentB
-	FragmentC
+	FragmentC // sums as floats
+	FragmentI // sums as int32
 
 	// These have no constant and no parameter: [OpJoin] makes one of two words.
 	Int64
@@ -22,7 +26,7 @@ const (
 
 // String is the type's name in a listing.
 func (t Type) String() string {
-	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c", "int64", "float64"}[t]
+	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c", "fragment.i", "int64", "float64"}[t]
 }
 
 // IsWide reports whether a value of the type has 64 bits.
@@ -60,10 +64,20 @@ const (
 	I64
 	F64
 
-	// These are a CPU's fragments of integers, which may lie in any buffer; see [Shape.LinesOf].
+	// These are fragments of integers. A CPU's may lie anywhere in any buffer, and only a CPU has U8A; see [Shape.LinesOf].
 	U8A
 	I8B
 	I32C
+
+	// These fragments can only be loaded.
+	I8A
+	F16AT // transposed: K lines of M
+
+	// So can these broadcasts, which have one line and a Stride of 0. Element (m, n) is the line's value m, or its value n.
+	F32M
+	I32M
+	F32N
+	I32N
 )
 
 var elems = [...]struct {
@@ -86,7 +100,14 @@ var elems = [...]struct {
 	F64:  {"f64", 8, Float64, anyInt},
 	U8A:  {"u8a", 1, FragmentA, anyInt},
 	I8B:  {"i8b", 1, FragmentB, anyInt},
-	I32C: {"i32c", 4, FragmentC, anyInt},
+	I32C: {"i32c", 4, FragmentI, anyInt},
+
+	I8A:   {"i8a", 1, FragmentA, anyInt},
+	F16AT: {"f16at", 2, FragmentA, anyInt},
+	F32M:  {"f32m", 4, FragmentC, anyInt},
+	I32M:  {"i32m", 4, FragmentI, anyInt},
+	F32N:  {"f32n", 4, FragmentC, anyInt},
+	I32N:  {"i32n", 4, FragmentI, anyInt},
 }
 
 // String is the element's name in a listing.
@@ -152,7 +173,7 @@ const (
 	OpWiden   // Imm times the sum of a's two int16 halves
 	OpLookup  // the entry of Table that is nearest to a; if Imm is 1, the entries of a's four bytes, which must exist
 
-	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; of integers if Imm is 1, and else in the device's order
+	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; of bytes if c is a FragmentI, and else in the device's order
 
 	OpConvert  // a as the node's Type, of the other width: an Int's sign is extended, an Int64 cut, and a Float64 rounded
 	OpJoin     // the Int64 whose low word is a and whose high word is b
@@ -161,6 +182,10 @@ const (
 	// These work on each four lanes apart.
 	OpZip  // half of a's lanes and half of b's, in turns; see [ZipUpper] and [ZipPairs]
 	OpDot8 // in lane 2i+j, c + the eight products of the signed bytes in half i of a and half j of b
+
+	// Only a GPU's lane program has these.
+	OpHalves // a and b as two f16, a lowest; a driver may round them either way
+	OpPost   // OpStore of an I32 to scratch, at any time up to the next barrier: until then no lane may touch those bytes
 )
 
 // classes has the types that each letter of a signature may stand for. It stands for the same one wherever it recurs.
@@ -168,7 +193,7 @@ var classes = [128][]Type{
 	'i': {Int}, 'l': {Int64}, 'f': {Float}, 'z': {Int, Int64}, 'r': {Float, Float64},
 	's': {Float, Float64, Int64}, 'd': {Int, Float, Float64},
 	't': {Int, Float, Int64, Float64}, 'u': {Int, Float, Int64, Float64},
-	'A': {FragmentA}, 'B': {FragmentB}, 'C': {FragmentC},
+	'A': {FragmentA}, 'B': {FragmentB}, 'C': {FragmentC}, 'I': {FragmentI}, 'S': {FragmentC, FragmentI},
 }
 
 // conversions has what [OpConvert] can make of each type, and casts what [OpCast] does make.
@@ -198,12 +223,17 @@ var ops = [...]struct{ name, signature string }{
 	OpShuffle: {"shuffle", "t:t"}, OpPack: {"pack", "iiii:i"}, OpDot4: {"dot4", "iii:i"},
 	OpPairs: {"pairs", "ii:i"}, OpAdd16: {"add16", "ii:i"}, OpWiden: {"widen", "i:i"}, OpLookup: {"lookup", "i:i"},
 
-	OpMMA: {"mma", "ABC:C"},
+	OpMMA: {"mma", "ABS:S"},
 
 	OpConvert: {"convert", "t:?"}, OpJoin: {"join", "ii:l"}, OpPopCount: {"popcount", "z:z"},
 
 	OpZip: {"zip", "ii:i"}, OpDot8: {"dot8", "iii:i"},
+
+	OpHalves: {"halves", "ff:i"}, OpPost: {"post", "ie:"},
 }
+
+// elementwise has the signatures of the ops that also work on fragments of sums.
+var elementwise = map[Op]string{OpAdd: "SS:S", OpMul: "SS:S", OpFMA: "CCC:C", OpFloat: "I:C"}
 
 // String is the op's name in a listing.
 func (op Op) String() string {
@@ -217,9 +247,9 @@ func (op Op) String() string {
 func (op Op) Loads() bool { return op == OpLoad || op == OpLoadIf }
 
 // Stores reports whether the op writes memory.
-func (op Op) Stores() bool { return op == OpStore || op == OpStoreIf }
+func (op Op) Stores() bool { return op == OpStore || op == OpStoreIf || op == OpPost }
 
 // isArithmetic reports whether the op's result follows from its own lane's arguments alone, as [evaluate] gives it.
 func (op Op) isArithmetic() bool {
-	return op >= OpAdd && op != OpShuffle && op != OpMMA && op != OpZip && op != OpDot8
+	return op >= OpAdd && op != OpShuffle && op != OpMMA && op != OpZip && op != OpDot8 && op != OpPost
 }

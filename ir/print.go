@@ -86,7 +86,7 @@ func (k *Kernel) expression(n *Node) string {
 		return text + " " + k.Params[n.Imm].Name
 	case OpBase:
 		return text + " " + n.Buffer.Name
-	case OpLoad, OpStore, OpLoadIf, OpStoreIf, OpPrefetch:
+	case OpLoad, OpStore, OpLoadIf, OpStoreIf, OpPost, OpPrefetch:
 		if n.Op != OpPrefetch {
 			text += "." + n.Elem.String()
 		}
@@ -94,7 +94,7 @@ func (k *Kernel) expression(n *Node) string {
 		if n.Imm != 0 {
 			text += fmt.Sprintf(" + %d", n.Imm)
 		}
-		if n.Elem.Type().IsFragment() {
+		if n.Stride != 0 && n.OnFragments() {
 			text += fmt.Sprintf(" + %d*line", n.Stride)
 		} else if n.Stride != 0 {
 			text += fmt.Sprintf(" + %d*lane", n.Stride)

@@ -3,8 +3,9 @@ package ir
 import "fmt"
 
 // RunThreads is [Kernel.Run] for a GPU's lane program, whose lanes do not run in step. It is also an error if two
-// lanes touch a byte, and one writes it, with no barrier between; if two workgroups do so at all; or if a workgroup
-// reads scratch that it has not written. Drivers often give right answers in spite of these.
+// lanes touch a byte, and one writes it, with no barrier between; if two workgroups do so at all; if any lane touches
+// what has been posted since the last barrier; or if a workgroup reads scratch that it has not written.
+// Drivers often give right answers in spite of these.
 func (k *Kernel) RunThreads(buffers [][]byte, params []uint32) error {
 	return k.run(buffers, params, &races{now: 1, groupStart: 1, bytes: map[*Buffer][]history{}})
 }
@@ -20,7 +21,11 @@ type history struct{ write, read touch }
 // touch has time 0 if there has been none.
 type touch struct{ time, lane int32 }
 
-const severalLanes = -1
+// These stand in for a touch's lane.
+const (
+	severalLanes = -1
+	posted       = -2
+)
 
 func (r *races) barrier() {
 	if r != nil {
@@ -56,6 +61,8 @@ func (r *races) record(h *history, n *Node, t touch) (problem string) {
 	unordered := func(last touch) bool { return last.time == t.time && last.lane != t.lane }
 	foreign := func(last touch) bool { return last.time > 0 && last.time < r.groupStart }
 	switch {
+	case h.write == touch{t.time, posted}:
+		return "has been posted since the last barrier"
 	case unordered(h.write):
 		return "another lane has written since the last barrier"
 	case stores && unordered(h.read):
@@ -64,6 +71,8 @@ func (r *races) record(h *history, n *Node, t touch) (problem string) {
 		return "its workgroup has not written"
 	case !private && (foreign(h.write) || stores && foreign(h.read)):
 		return "another workgroup uses"
+	case n.Op == OpPost:
+		h.write = touch{t.time, posted}
 	case stores:
 		h.write = t
 	case !private && foreign(h.read): // the older read still rules out a write

@@ -11,6 +11,13 @@ func (b *Builder) simplify(n *Node) (Value, bool) {
 	if n.Op == OpCast && n.Args[0].Op == OpCast {
 		return Value{b, n.Args[0].Args[0]}, true
 	}
+	if n.Op == OpIfLess {
+		x, knowsX := n.Args[0].Const()
+		y, knowsY := n.Args[1].Const()
+		if knowsX && knowsY {
+			return Value{b, choose(x < y, n.Args[2], n.Args[3])}, true
+		}
+	}
 	if n.Type != Int || !n.Op.isArithmetic() {
 		return Value{}, false
 	}

@@ -174,3 +174,12 @@ func TestFloatsAreLeftAsWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestConstantsDecideAChoice(t *testing.T) {
+	mustBuild(t, func(b *ir.Builder) {
+		x, y := b.Scalar("x"), b.Scalar("y")
+		if b.Int(-1).IfLess(2, x, y) != x || b.Int(2).IfLess(2, x, y) != y {
+			t.Error("a choice by two constants is still there")
+		}
+	})
+}

@@ -27,7 +27,7 @@ func newSpread(k *Kernel, loop *Loop) *spread {
 	loaded, stored := map[*Buffer]bool{}, map[*Buffer]bool{}
 	for n := range Walk(loop.Body) {
 		loaded[n.Buffer], stored[n.Buffer] = loaded[n.Buffer] || n.Op.Loads(), stored[n.Buffer] || n.Op.Stores()
-		seesLanes := n.Op == OpLane || n.Stride != 0 || n.Op == OpMMA || n.Elem.Type().IsFragment()
+		seesLanes := n.Op == OpLane || n.Stride != 0 || n.OnFragments()
 		if seesLanes || loaded[n.Buffer] && stored[n.Buffer] || n.Op == OpLoop && varying[n.Args[0]] {
 			return nil
 		}

@@ -11,7 +11,11 @@ import (
 // differs between lanes.
 func (k *Kernel) Verify() error {
 	v := verifier{k, make(map[*Node]bool, k.Nodes), Dependents(k.Body, func(n *Node) bool { return n.Op == OpLane || n.Stride != 0 })}
-	if err := v.body(k.Body); err != nil {
+	err := v.body(k.Body)
+	if err == nil {
+		err = k.checkFactors()
+	}
+	if err != nil {
 		return fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
 	return nil
@@ -53,7 +57,7 @@ func (v verifier) node(n *Node) error {
 		return err
 	case t != n.Type:
 		return fmt.Errorf("has type %v, want %v", n.Type, t)
-	case t.IsFragment() || n.Elem.Type().IsFragment():
+	case n.OnFragments():
 		return v.kernel.checkFragment(n)
 	}
 	return nil
@@ -130,10 +134,14 @@ func typeOf(n *Node) (Type, error) {
 		return Void, fmt.Errorf("%v needs a buffer and an element", n.Op)
 	case n.Op.Stores() && (n.Buffer.Access == Input || n.Elem == BF16):
 		return Void, fmt.Errorf("cannot store %v to %v %s", n.Elem, n.Buffer.Access, n.Buffer.Name)
+	case n.Op.Stores() && n.Elem >= I8A:
+		return Void, fmt.Errorf("%v can only be loaded", n.Elem)
+	case n.Op == OpPost && (n.Buffer.Access != Scratch || n.Elem != I32):
+		return Void, fmt.Errorf("cannot post %v to %v %s, only i32 to scratch", n.Elem, n.Buffer.Access, n.Buffer.Name)
 	case n.Op == OpLookup && (n.Table == "" || len(n.Table) > maxEntries):
 		return Void, fmt.Errorf("a table has %d entries, want 1 to %d", len(n.Table), maxEntries)
 	}
-	args, result, _ := strings.Cut(ops[n.Op].signature, ":")
+	args, result, _ := strings.Cut(signatureOf(n), ":")
 	if len(args) != len(n.Args) {
 		return Void, fmt.Errorf("%v takes %d arguments, not %d", n.Op, len(args), len(n.Args))
 	}
@@ -153,7 +161,7 @@ func typeOf(n *Node) (Type, error) {
 		case types[letter] != Void:
 		case slices.Contains(classes[letter], a.Type):
 			types[letter] = a.Type
-		case a.Type.IsFragment() && len(classes[letter]) > 1:
+		case a.Type.IsFragment() && len(classes[letter]) > 1 && letter != 'S':
 			return Void, fmt.Errorf("%v: argument %d is a fragment", n.Op, i+1)
 		default:
 			return Void, fmt.Errorf("%v: argument %d is %v, want %s", n.Op, i+1, a.Type, oneOf(classes[letter]))
@@ -176,6 +184,13 @@ func typeOf(n *Node) (Type, error) {
 		return classes[result[0]][0], nil
 	}
 	return types[result[0]], nil
+}
+
+func signatureOf(n *Node) string {
+	if len(n.Args) > 0 && slices.Contains(classes['S'], n.Args[0].Type) && elementwise[n.Op] != "" {
+		return elementwise[n.Op]
+	}
+	return ops[n.Op].signature
 }
 
 func oneOf(types []Type) string {
