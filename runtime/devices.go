@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/internal/dispatch/override"
+	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
@@ -56,23 +57,26 @@ const gpuContext = 8192
 // placeOnAGPU goes on to the next API if one fails, unless that is for want of memory, which the next would lack too. It
 // returns the last failure, and logs the others.
 func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
-	dev, err := m.hardware.GPU(0)
-	if err != nil {
-		return err
-	}
-	for next := 1; ; next++ {
-		err := m.placeOnGPU(ctx, dev, g)
-		if err == nil || errors.Is(err, hal.ErrOutOfMemory) || errors.As(err, new(override.Error)) || ctx.Err() != nil {
-			return err
+	var unstarted, failure error
+	for cards, err := range gpus.Find(m.options.Device) {
+		var dev *gpu.Device
+		if err == nil {
+			dev, err = m.hardware.Start(cards.All[cards.Main])
 		}
-		other, otherErr := m.hardware.GPU(next)
-		if otherErr != nil {
-			return err
+		if err != nil {
+			unstarted = cmp.Or(unstarted, err)
+			continue
 		}
-		fmt.Fprintf(m.options.Log, "%v; trying %s\n", err, other.Info().Box.Device)
-		m.placement.Overrides.LeaveGPU()
-		dev = other
+		if failure != nil {
+			fmt.Fprintf(m.options.Log, "%v; trying %s\n", failure, dev.Info().Box.Device)
+			m.placement.Overrides.LeaveGPU()
+		}
+		failure = m.placeOnGPU(ctx, dev, g)
+		if failure == nil || errors.Is(failure, hal.ErrOutOfMemory) || errors.As(failure, new(override.Error)) || ctx.Err() != nil {
+			return failure
+		}
 	}
+	return cmp.Or(failure, unstarted, hal.ErrNoDevice)
 }
 
 func (m *Model) placeOnGPU(ctx context.Context, dev *gpu.Device, g *graph.Graph) error {

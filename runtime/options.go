@@ -14,7 +14,7 @@ import (
 // Options says how to run a model. A field left at zero takes its CROWN_* variable, or else its default; see
 // docs/settings.md.
 type Options struct {
-	Device       string // "auto", "cpu", "cuda", "metal" or "vulkan"
+	Device       string // "auto", "cpu", "cuda", "metal" or "vulkan", or GPUs by index, as in "cuda1" or "cuda0,cuda1"
 	GPULayers    int    // how many layers, from the last back, go to a GPU; -1 is as many as fit
 	ISA          string // the highest instruction set to use, such as "avx2"
 	Threads      int    // for a pass with one token
@@ -78,7 +78,7 @@ const maxSequences = 1 << 10
 func (o *Options) complete() error {
 	if o.On != nil {
 		name := (*exec.Device)(o.On).Name()
-		if o.Device != "" && o.Device != name {
+		if named, _ := settings.Device.Parse(o.Device); o.Device != "" && named != name {
 			return fmt.Errorf("the options name the device %q, but On was opened as %q: leave Device empty", o.Device, name)
 		}
 		o.Device = name

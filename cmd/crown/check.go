@@ -54,7 +54,7 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 		driver, err := gpus.Open(device, "")
 		if err == nil {
 			defer func() { _ = driver.Close() }() // the checks are over
-			crowned, err := searched(c, driver.Info().Box.Device)
+			crowned, err := searched(c, driver.Info().Name())
 			if err != nil {
 				return err
 			}

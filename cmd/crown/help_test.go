@@ -97,7 +97,7 @@ func TestBashCompletes(t *testing.T) {
 }
 
 func TestHelpSpellsFlagsAsTheyAreTyped(t *testing.T) {
-	wantText(t, crown(t, "run", "--help").stdout, " -ngl, --n-gpu-layers N|auto|all ", " --device auto|cpu|vulkan|cuda|metal ",
+	wantText(t, crown(t, "run", "--help").stdout, " -ngl, --n-gpu-layers N|auto|all ", " -dev, --device auto|cpu|vulkan|cuda|metal|cuda0,cuda1 ",
 		" -f, --file PATH ", " --cache-size SIZE ", "[$CROWN_CACHE_SIZE] (default: 16G)", "(default: 0.8)")
 	wantText(t, crown(t, "serve", "--help").stdout, " --log-format text|json ")
 	wantText(t, crown(t, "kernels", "dump", "--help").stdout, "(required)")

@@ -71,7 +71,7 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	defer closing(here, &err)
 	crowns := crownsOf(c, here, o.TuneFile)
 	var all []listed
-	for _, t := range here.Tables {
+	for _, t := range here.Tables[:min(2, len(here.Tables))] { // the CPU and the main GPU
 		var group sync.WaitGroup
 		for _, v := range t.Variants {
 			group.Go(func() { t.Has(v) }) // a GPU's variant has no hash until it is emitted

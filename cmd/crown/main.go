@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/internal/gpu/gpus"
 )
 
 func main() {
@@ -63,7 +65,8 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	}
 	fmt.Fprintln(stderr, "crown:", err)
 	// The library's own errors have an exit code, but so has that of a program that we ran.
-	if errors.As(err, new(usageError)) || errors.As(err, new(cli.ExitCoder)) && !errors.As(err, new(*exec.ExitError)) {
+	wrongCall := errors.As(err, new(usageError)) || errors.As(err, new(*gpus.IndexError))
+	if wrongCall || errors.As(err, new(cli.ExitCoder)) && !errors.As(err, new(*exec.ExitError)) {
 		return 2
 	}
 	return 1

@@ -79,7 +79,8 @@ type Table struct {
 	Tunables []*Tunable     // by name
 	Knobs    []*Knob
 
-	BesideGPU bool // it is the CPU of a box whose models run on a GPU
+	BesideGPU bool   // it is the CPU of a box whose models run on a GPU
+	Named     string // its name for --device, if its API's could mean another card
 
 	Needs  func(Key) bool           // whether the model can use a tunable
 	Emit   func(*abi.Variant) error // gives a GPU's variant its hash; nil for a CPU, whose code is in the binary

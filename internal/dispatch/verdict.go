@@ -65,7 +65,7 @@ func unknown(what, key string) Verdict {
 func (t *Table) Retune() string {
 	flags, sets := "", t.Box.Features
 	if t.Compiles() || t.BesideGPU {
-		flags = " --device " + t.Box.Device
+		flags = " --device " + cmp.Or(t.Named, t.Box.Device)
 	}
 	if !t.Compiles() && len(sets) < len(isa.Usable()) {
 		flags += " --isa " + sets[len(sets)-1]

@@ -12,8 +12,8 @@ var (
 		Help: "folder for downloaded and converted models, and for tuning results"}, defaultHome)
 	Model = path(Info{Flag: "model", Short: "m", Env: "CROWN_MODEL",
 		Help: "a GGUF file, a safetensors folder or a hub name (owner/repo[@revision][:quant])"}, nil)
-	Device = choice(Info{Flag: "device", Env: "CROWN_DEVICE", Default: "auto",
-		Help: "what runs the kernels"}, "auto", "cpu", "vulkan", "cuda", "metal")
+	Device = deviceName(Info{Flag: "device", Short: "dev", Env: "CROWN_DEVICE", Default: "auto",
+		Help: "what runs the kernels; GPUs of one API can be named by the indexes that crown doctor shows"})
 	GPULayers = layerCount(Info{Flag: "n-gpu-layers", Short: "ngl", Env: "CROWN_N_GPU_LAYERS", Default: "auto",
 		Help: "layers on the GPU, from the last back; auto is as many as fit, and 0 uses no GPU"})
 	ISA = text(Info{Flag: "isa", Env: "CROWN_ISA",

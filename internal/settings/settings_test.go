@@ -134,5 +134,5 @@ func ExampleSetting_Parse() {
 	fmt.Println(err)
 	// Output:
 	// 64 <nil>
-	// --device is "tpu", but must be one of auto, cpu, vulkan, cuda, metal
+	// --device is "tpu", but must be one of auto, cpu, vulkan, cuda, metal, or GPUs by index, such as cuda1 or cuda0,cuda1
 }

@@ -16,9 +16,9 @@ import (
 // Device is the hardware that runtime.Options.On names. It is safe for concurrent use.
 type Device exec.Device
 
-// Open takes the names that --device does: "auto", "cpu", "cuda", "metal" or "vulkan". An empty one means $CROWN_DEVICE, or
-// else "auto", under which each model goes to the GPU if one can take it, and otherwise to the CPU. Kernels and buffers
-// all go to the GPU if there is one that can be used.
+// Open takes the names that --device does: "auto", "cpu", "cuda", "metal" or "vulkan", or GPUs by index, as in "cuda1" or
+// "cuda0,cuda1". An empty one means $CROWN_DEVICE, or else "auto", under which each model goes to the GPU if one can take it,
+// and otherwise to the CPU. Kernels and buffers all go to one GPU, the first of a list, if there is one that can be used.
 func Open(name string) (*Device, error) {
 	parsed, err := settings.Device.Parse(name)
 	if name == "" {
@@ -29,7 +29,7 @@ func Open(name string) (*Device, error) {
 	}
 	d, err := exec.Open(parsed)
 	if err == nil && parsed != "auto" && parsed != "cpu" {
-		_, err = d.GPU(0)
+		_, err = d.GPU()
 	}
 	if err != nil {
 		return nil, err

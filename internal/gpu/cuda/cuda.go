@@ -70,7 +70,7 @@ func (a *adapter) describe(ordinal int32, newest version) error {
 	sm := 10*get(deviceAttributeComputeCapabilityMajor) + get(deviceAttributeComputeCapabilityMinor)
 	a.info = hal.Info{
 		Box:    sidecar.Box{Device: "cuda", Model: dylib.GoString(&name[0]), Driver: newest.String(), Features: []string{fmt.Sprint("sm_", sm)}},
-		Target: catalogue.CUDA(sm), Memory: int(memory),
+		Target: catalogue.CUDA(sm), Memory: int(memory), Index: int(ordinal),
 		BindingBytes: math.MaxInt32, // a kernel's offsets have 32 bits
 	}
 	a.limits = hal.Limits{

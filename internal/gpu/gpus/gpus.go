@@ -1,17 +1,20 @@
-// Package gpus finds the box's GPUs under every API, and chooses one.
+// Package gpus finds the box's GPUs under every API, and chooses among them.
 package gpus
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"strings"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/cuda"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/gpu/metal"
 	"github.com/crown/crown/internal/gpu/vulkan"
+	"github.com/crown/crown/internal/settings"
 )
 
 // API is one way to reach GPUs.
@@ -28,49 +31,116 @@ var APIs = []API{
 	{"vulkan", catalogue.SPIRV, vulkan.Candidates},
 }
 
-// Choose returns the best device of the named API, or for "auto" the first real GPU that can serve. Its error wraps
+// Cards is the GPUs of one API that a model may use.
+type Cards struct {
+	All  []hal.Candidate // in the order in which they were named, or else in the driver's
+	Main int             // the first that was named, or else the best
+}
+
+// Find yields the cards that a value of --device stands for, or why there are none. For "auto" it goes through the APIs, and
+// passes over those that have no real GPU.
+func Find(name string) iter.Seq2[Cards, error] {
+	kind, indexes := settings.SplitDevice(name)
+	return func(yield func(Cards, error) bool) {
+		for _, api := range APIs {
+			if kind != "auto" && kind != api.Name {
+				continue
+			}
+			found, err := api.Candidates()
+			if kind == "auto" && (errors.Is(err, hal.ErrNoDevice) || err == nil && found[0].Target.Software) {
+				continue
+			}
+			var cards Cards
+			if errors.Is(err, hal.ErrNoDevice) {
+				err = fmt.Errorf("%w; use cpu, or another device that `crown doctor` lists", err)
+			} else if err == nil {
+				cards, err = pick(found, indexes)
+			}
+			if err != nil {
+				err = fmt.Errorf("%s: %w", api.Name, err)
+			}
+			if !yield(cards, err) {
+				return
+			}
+		}
+	}
+}
+
+// pick takes an API's candidates best first. Without indexes it keeps the best and its peers.
+func pick(found []hal.Candidate, indexes []int) (cards Cards, _ error) {
+	listed := slices.SortedFunc(slices.Values(found), func(a, b hal.Candidate) int { return a.Index - b.Index })
+	if indexes == nil {
+		for _, c := range listed {
+			if c.Index == found[0].Index {
+				cards.Main, indexes = len(indexes), append(indexes, c.Index)
+			} else if Peers(found[0], c) {
+				indexes = append(indexes, c.Index)
+			}
+		}
+	}
+	for _, i := range indexes {
+		if i >= len(listed) {
+			return Cards{}, &IndexError{Asked: fmt.Sprint("there is no ", found[0].Box.Device, i), Devices: listed}
+		}
+		if c := listed[i]; c.Unfit != nil {
+			return Cards{}, fmt.Errorf("cannot use %s: %w", c.Box.Model, c.Unfit)
+		}
+		cards.All = append(cards.All, listed[i])
+	}
+	return cards, nil
+}
+
+// Peers reports whether a model goes on from one device to another without being told to. Both must be cards: an integrated
+// GPU adds no memory to the host's.
+func Peers(a, b hal.Candidate) bool {
+	card := func(c hal.Candidate) bool { return c.Unfit == nil && c.Discrete && !c.Target.Software }
+	return card(a) && card(b)
+}
+
+// IndexError is a setting that counts on a GPU which the box lacks.
+type IndexError struct {
+	Asked   string
+	Devices []hal.Candidate // that there are
+}
+
+func (e *IndexError) Error() string {
+	var list []string
+	for _, c := range e.Devices {
+		list = append(list, fmt.Sprintf("%s (%s)", c.Name(), c.Box.Model))
+	}
+	return fmt.Sprintf("%s; the GPUs are %s", e.Asked, strings.Join(list, ", "))
+}
+
+// First tries the main card of each result of [Find]. It returns the first success, or else the first failure, which wraps
 // [hal.ErrNoDevice] only if there is no device to complain of.
+func First[T any](name string, try func(hal.Candidate) (T, error)) (result T, failure error) {
+	for cards, err := range Find(name) {
+		if err == nil {
+			result, err = try(cards.All[cards.Main])
+		}
+		if err == nil {
+			return result, nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return result, cmp.Or(failure, hal.ErrNoDevice)
+}
+
+// Choose returns the main card of the named device, or for "auto" the first real GPU that can serve.
 func Choose(name string) (hal.Candidate, error) {
-	return first(APIs, name, func(c hal.Candidate) (hal.Candidate, error) { return c, nil })
+	return First(name, func(c hal.Candidate) (hal.Candidate, error) { return c, nil })
 }
 
 // Open starts the device that [Choose] returns. For "auto" it goes on to the next API's if that does not start.
-func Open(name, cacheDir string) (hal.Driver, error) { return OpenAfter("", name, cacheDir) }
-
-// OpenAfter is [Open] among the APIs that come after one.
-func OpenAfter(api, name, cacheDir string) (hal.Driver, error) {
-	rest := APIs[slices.IndexFunc(APIs, func(a API) bool { return a.Name == api })+1:]
-	return first(rest, name, func(c hal.Candidate) (hal.Driver, error) {
-		driver, err := c.Open(cacheDir)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.Box.Model, err)
-		}
-		return driver, nil
-	})
+func Open(name, cacheDir string) (hal.Driver, error) {
+	return First(name, func(c hal.Candidate) (hal.Driver, error) { return Start(c, cacheDir) })
 }
 
-// first tries each API's best device, and returns the first success, or else the first failure.
-func first[T any](apis []API, name string, try func(hal.Candidate) (T, error)) (none T, failure error) {
-	for _, api := range apis {
-		if name != "auto" && name != api.Name {
-			continue
-		}
-		found, err := api.Candidates()
-		switch {
-		case name == "auto" && (errors.Is(err, hal.ErrNoDevice) || err == nil && found[0].Target.Software):
-		case errors.Is(err, hal.ErrNoDevice):
-			failure = fmt.Errorf("%s: %w; use cpu, or another device that `crown doctor` lists", api.Name, err)
-		case err != nil:
-			failure = cmp.Or(failure, fmt.Errorf("%s: %w", api.Name, err))
-		case found[0].Unfit != nil:
-			failure = cmp.Or(failure, fmt.Errorf("%s: cannot use %s: %w", api.Name, found[0].Box.Model, found[0].Unfit))
-		default:
-			result, err := try(found[0])
-			if err == nil {
-				return result, nil
-			}
-			failure = cmp.Or(failure, err)
-		}
+// Start opens a candidate, and names it if that fails.
+func Start(c hal.Candidate, cacheDir string) (hal.Driver, error) {
+	driver, err := c.Open(cacheDir)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Box.Model, err)
 	}
-	return none, cmp.Or(failure, hal.ErrNoDevice)
+	return driver, nil
 }

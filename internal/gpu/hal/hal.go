@@ -4,6 +4,7 @@ package hal
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/crown/crown/codegen/abi"
@@ -52,7 +53,11 @@ type Info struct {
 	Memory       int              // bytes
 	BindingBytes int              // the most that a kernel may be given as one buffer
 	Discrete     bool             // its memory is its own
+	Index        int              // its place in the driver's list
 }
+
+// Name is the device as --device spells it, such as "cuda1".
+func (i Info) Name() string { return i.Box.Device + strconv.Itoa(i.Index) }
 
 // Candidate is a device that has been found.
 type Candidate struct {

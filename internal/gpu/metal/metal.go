@@ -40,7 +40,9 @@ func Candidates() (found []hal.Candidate, err error) {
 	defer o.enter().leave()
 	var all []adapter
 	for device := range o.devices {
-		all = append(all, o.adapter(device))
+		a := o.adapter(device)
+		a.info.Index = len(all)
+		all = append(all, a)
 	}
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%w: macOS shows this process no GPU", hal.ErrNoDevice)

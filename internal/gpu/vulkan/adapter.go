@@ -30,6 +30,7 @@ type Adapter struct {
 
 	api        *functions
 	handle     handle
+	index      int // in the loader's list
 	family     uint32
 	extensions []string
 	pinned     bool    // a pipeline can name its subgroups' size
@@ -55,7 +56,7 @@ func (a Adapter) Info() hal.Info {
 	}
 	return hal.Info{
 		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
-		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete,
+		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete, Index: a.index,
 	}
 }
 
@@ -68,7 +69,7 @@ func (f *functions) adapters() ([]Adapter, error) {
 	}
 	adapters := make([]Adapter, len(handles))
 	for i, h := range handles {
-		adapters[i] = Adapter{api: f, handle: h}
+		adapters[i] = Adapter{api: f, handle: h, index: i}
 		adapters[i].Unfit = adapters[i].query()
 	}
 	return adapters, nil

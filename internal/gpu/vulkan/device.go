@@ -30,7 +30,9 @@ func (a Adapter) Open(cacheDir string) (hal.Driver, error) {
 		return nil, err
 	}
 	all, err := api.adapters()
-	i := slices.IndexFunc(all, func(b Adapter) bool { return b.Name == a.Name && b.Memory == a.Memory && b.cacheID == a.cacheID })
+	i := slices.IndexFunc(all, func(b Adapter) bool { // two cards of one model differ only in their index
+		return b.index == a.index && b.Name == a.Name && b.Memory == a.Memory && b.cacheID == a.cacheID
+	})
 	if i < 0 {
 		api.disconnect()
 		return nil, cmp.Or(err, errors.New("the GPU has been removed"))

@@ -4,6 +4,7 @@
 // It takes every liberty that the API allows a driver, and fails the test for whatever a real one might let pass:
 //
 //   - A call needs cuInit, and a context on its own thread. Handles must be live and of that context.
+//   - Each GPU has its own context and memory, pinned memory included, and is lost by itself.
 //   - The host cannot follow a device's pointer, fresh memory is poisoned, and copies stay within one allocation.
 //   - Nothing runs until a synchronise, and then each node runs ahead of all earlier ones that it does not depend on.
 //   - All that is made must be freed, and not while work that uses it is waiting.
@@ -12,6 +13,7 @@
 package cutest
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -50,6 +52,13 @@ func (d *Driver) Calls(function string) int {
 	return d.calls[d.known(function)]
 }
 
+// Held is how many bytes are allocated on the GPU of an ordinal.
+func (d *Driver) Held(ordinal int) int {
+	lock.Lock()
+	defer lock.Unlock()
+	return d.gpus[ordinal].held
+}
+
 // Launches is how many graphs have been launched.
 func (d *Driver) Launches() int { return d.Calls("cuGraphLaunch") }
 
@@ -73,9 +82,12 @@ func (d *Driver) latest() *gpu { return d.gpus[len(d.gpus)-1] }
 // Another adds a GPU.
 func Another(sm, memory int) Setting {
 	return func(d *Driver) {
-		d.gpus = append(d.gpus, &gpu{sm: sm, memory: memory, room: memory, attributes: map[uint64]int{}})
+		d.gpus = append(d.gpus, &gpu{name: fmt.Sprint("Stand-in GPU ", len(d.gpus)), sm: sm, memory: memory, room: memory, attributes: map[uint64]int{}})
 	}
 }
+
+// Named sets the GPU's name, which by default has its ordinal.
+func Named(name string) Setting { return func(d *Driver) { d.latest().name = name } }
 
 // Capability sets the compute capability, as 10 × major + minor.
 func Capability(sm int) Setting { return func(d *Driver) { d.latest().sm = sm } }
@@ -127,9 +139,16 @@ type nthCall struct {
 	n        int
 }
 
-// LostFrom loses the device in the nth launch of a graph, counted from 1. As on a real one, the launch itself succeeds,
-// and the synchronise and all later calls fail.
-func LostFrom(n int) Setting { return func(d *Driver) { d.lostFrom = n } }
+// LostFrom loses the GPU in its nth launch of a graph, counted from 1. As on a real one, the launch itself succeeds,
+// and the synchronise and all later calls in its context fail.
+func LostFrom(n int) Setting { return func(d *Driver) { d.latest().lostFrom = n } }
+
+// Lose loses the GPU of an ordinal in its next launch.
+func (d *Driver) Lose(ordinal int) {
+	lock.Lock()
+	defer lock.Unlock()
+	d.gpus[ordinal].lostFrom = d.gpus[ordinal].launches + 1
+}
 
 // RejectPTX has the compiler refuse every module that contains the text, with a log of several lines.
 func RejectPTX(text string) Setting { return func(d *Driver) { d.rejected = append(d.rejected, text) } }

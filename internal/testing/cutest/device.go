@@ -1,20 +1,23 @@
 package cutest
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 )
 
 // A gpu is a device and its primary context.
 type gpu struct {
+	name             string
 	sm, memory, room int
+	lostFrom         int
 	spills           bool
 	attributes       map[uint64]int // those that a setting has changed
 
 	context     uint64
 	retained    int
 	held        int
+	launches    int
+	lost        status        // the sticky error
 	allocations []*allocation // in order of address
 }
 
@@ -43,8 +46,7 @@ func (c call) device(handle uint64) *gpu {
 }
 
 func (c call) deviceName(args []uint64) uint64 {
-	c.device(args[0])
-	return cString(fmt.Sprint("Stand-in GPU ", args[0]-firstDevice))
+	return cString(c.device(args[0]).name)
 }
 
 func (c call) totalMemory(args []uint64) uint64 { return uint64(c.device(args[0]).memory) }
@@ -68,8 +70,8 @@ func (c call) attribute(args []uint64) uint64 {
 
 func (c call) retain(args []uint64) uint64 {
 	g := c.device(args[0])
-	if c.lost != "" {
-		fail(c.lost)
+	if g.lost != "" {
+		fail(g.lost)
 	}
 	if g.retained++; g.retained == 1 {
 		g.context = newHandle()
@@ -95,7 +97,7 @@ func (c call) release(args []uint64) uint64 {
 		return o.gpu == g
 	})
 	g.allocations, g.held = nil, 0
-	require(len(left) == 0 || c.lost != "", "", "these were never freed: %v", left)
+	require(len(left) == 0 || g.lost != "", "", "these were never freed: %v", left)
 	return 0
 }
 

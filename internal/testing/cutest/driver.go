@@ -20,11 +20,9 @@ type Driver struct {
 	version           int
 	gpus              []*gpu
 	faults            map[nthCall]status
-	lostFrom          int
 	rejected, dropped []string
 
 	started bool
-	lost    status // the sticky error
 	calls   map[string]int
 	pushed  int // contexts, over all threads
 	objects map[uint64]object
@@ -124,8 +122,8 @@ func (d *Driver) serve(function string, r *request) (code status) {
 	first := function == "cuInit" || function == "cuDriverGetVersion"
 	require(first || d.started, "NOT_INITIALIZED", "cuInit has not succeeded")
 	if !first && !strings.HasPrefix(function, "cuDevice") && !strings.HasPrefix(function, "cuCtx") {
-		if c.gpu = d.owner(r.context); d.lost != "" {
-			return d.lost
+		if c.gpu = d.owner(r.context); c.gpu.lost != "" {
+			return c.gpu.lost
 		}
 	}
 	if code := d.faults[nthCall{function, d.calls[function]}]; code != "" {

@@ -151,7 +151,8 @@ func (c call) launch(args []uint64) uint64 {
 		}
 	}
 	run := g.run
-	if c.calls["cuGraphLaunch"] == c.lostFrom {
+	c.gpu.launches++
+	if c.gpu.launches == c.gpu.lostFrom {
 		run = func() { fail("LAUNCH_FAILED") }
 	}
 	s.waiting = append(s.waiting, run)
@@ -182,9 +183,9 @@ func (c call) synchronize(args []uint64) uint64 {
 	s := find[*stream](c, args[0])
 	defer func() {
 		if p := recover(); p != nil {
-			c.lost = "UNKNOWN"
+			c.gpu.lost = "UNKNOWN"
 			if r, ok := p.(refusal); ok {
-				c.lost = r.code
+				c.gpu.lost = r.code
 			}
 			panic(p)
 		}

@@ -13,20 +13,21 @@ import (
 
 	"github.com/crown/crown/internal/compute"
 	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 )
 
-// Device is the CPU and the GPU that a name for --device stands for. A GPU needs the CPU too, for the layers that do not fit.
+// Device is the CPU and the GPUs that a name for --device stands for. A GPU needs the CPU too, for the layers that do not fit.
 type Device struct {
 	name string
 	cpu  *cpu.Device
 
 	mu    sync.Mutex
-	gpus  []*gpu.Device // those that have been asked for, each under a later API than the one before
-	users int           // the models, kernels and buffers on it, and its opener
+	gpus  map[string]*gpu.Device // those that have been started, by name
+	users int                    // the models, kernels and buffers on it, and its opener
 
 	compute func() (*compute.Device, error)
 	closed  atomic.Bool
@@ -38,7 +39,7 @@ func Open(name string) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{name: name, cpu: cpu.Open(memory), users: 1}
+	d := &Device{name: name, cpu: cpu.Open(memory), gpus: map[string]*gpu.Device{}, users: 1}
 	d.compute = sync.OnceValues(d.openCompute)
 	return d, nil
 }
@@ -62,28 +63,26 @@ func (d *Device) Name() string { return d.name }
 // CPU returns the host's processors and memory.
 func (d *Device) CPU() *cpu.Device { return d.cpu }
 
-// GPU returns the nth choice of GPU, counting from 0, and starts its driver when it is first needed. Only "auto" has more than
-// one, for when a vendor's own API fails. Ask for them in order.
-func (d *Device) GPU(n int) (*gpu.Device, error) {
+// GPU returns the main card. Under "auto" that is the next API's if a vendor's own does not start.
+func (d *Device) GPU() (*gpu.Device, error) { return gpus.First(d.name, d.Start) }
+
+// Start returns one of the GPUs that the device's name stands for, and starts its driver when it is first needed.
+func (d *Device) Start(c hal.Candidate) (*gpu.Device, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if n < len(d.gpus) {
-		return d.gpus[n], nil
+	if g := d.gpus[c.Name()]; g != nil {
+		return g, nil
 	}
 	cacheDir, err := settings.Home.Value()
 	if err == nil {
 		cacheDir = filepath.Join(cacheDir, "pipelines")
 	}
-	last := ""
-	if n > 0 {
-		last = d.gpus[n-1].Info().Box.Device
-	}
-	driver, err := gpus.OpenAfter(last, d.name, cacheDir)
+	driver, err := gpus.Start(c, cacheDir)
 	if err != nil {
 		return nil, err
 	}
-	d.gpus = append(d.gpus, gpu.Open(driver))
-	return d.gpus[n], nil
+	d.gpus[c.Name()] = gpu.Open(driver)
+	return d.gpus[c.Name()], nil
 }
 
 // Compute returns where a user's kernels and buffers go. Under "auto" that is the GPU if one starts, and stays so.
@@ -97,7 +96,7 @@ func (d *Device) Compute() (_ *compute.Device, err error) {
 
 func (d *Device) openCompute() (*compute.Device, error) {
 	if d.name != "cpu" {
-		g, err := d.GPU(0)
+		g, err := d.GPU()
 		if err == nil {
 			return compute.OnGPU(g, d), nil
 		}

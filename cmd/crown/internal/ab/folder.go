@@ -16,6 +16,7 @@ import (
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 )
@@ -54,17 +55,18 @@ func (j *job) readEdits(ctx context.Context) (edits []edit, _ error) {
 			byDevice[deviceOf(f)] = append(byDevice[deviceOf(f)], edit{File: f})
 		}
 	}
+	kind, _ := settings.SplitDevice(j.Runtime.Device)
 	switch devices := slices.Sorted(maps.Keys(byDevice)); {
 	case len(devices) == 0:
 		return nil, fmt.Errorf("no variant in %s has a name that contains %q", j.Dir, j.Match)
 	case j.Runtime.Device == "auto" && len(devices) > 1:
 		return nil, fmt.Errorf("%s has kernels for %s: %w", j.Dir, strings.Join(devices, " and "), ErrWhichDevice)
 	case j.Runtime.Device == "auto":
-		j.Runtime.Device = devices[0]
-	case byDevice[j.Runtime.Device] == nil:
+		j.Runtime.Device, kind = devices[0], devices[0]
+	case byDevice[kind] == nil:
 		return nil, fmt.Errorf("%s has no kernel for the device %s, only for %s", j.Dir, j.Runtime.Device, strings.Join(devices, " and "))
 	}
-	all := byDevice[j.Runtime.Device]
+	all := byDevice[kind]
 	if err := j.compare(ctx, all); err != nil {
 		return nil, err
 	}

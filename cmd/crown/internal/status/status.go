@@ -67,7 +67,7 @@ func (h *Here) Explain(f *sidecar.File) (all []Section) {
 	}
 	for i, r := range f.Results {
 		v := h.judgeResults(f, i)
-		if t := h.table(r.Box.Device); t != nil && !r.Box.Equal(t.Box) && len(f.Of(t.Box).Crowns) > 0 {
+		if t := h.table(r.Box); t != nil && !r.Box.Equal(t.Box) && len(f.Of(t.Box).Crowns) > 0 {
 			v.Remedy = "nothing need be done, as this box has crowns of its own"
 		}
 		if v.State != dispatch.Used {
