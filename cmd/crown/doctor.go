@@ -30,7 +30,7 @@ func doctor(_ context.Context, c *cli.Command) error {
 			case d.Unfit != nil:
 				use = fmt.Sprint("not used: ", d.Unfit)
 			case i > 0:
-				use = "not used: " + printable(candidates[0].Box.Model) + " comes first"
+				use = fmt.Sprintf("used with --device %s: %s comes first", d.Name(), printable(candidates[0].Box.Model))
 			case d.Target.Software:
 				use = fmt.Sprintf("used only with --device %s: it runs on the CPU", api.Name)
 			case taken != "":
@@ -39,7 +39,7 @@ func doctor(_ context.Context, c *cli.Command) error {
 				cpuUse, taken = "used with --device cpu, and for the layers that do not fit the GPU", api.Name
 			}
 			fmt.Fprintf(&report, "%s: %s, driver %s\n  %s\n  %d MiB, in bindings of up to %d MiB\n  %s\n",
-				api.Name, printable(d.Box.Model), d.Box.Driver, strings.Join(d.Box.Features, ", "), d.Memory>>20, d.BindingBytes>>20, use)
+				d.Name(), printable(d.Box.Model), d.Box.Driver, strings.Join(d.Box.Features, ", "), d.Memory>>20, d.BindingBytes>>20, use)
 		}
 	}
 	box := isa.Box(isa.Usable())

@@ -76,7 +76,7 @@ func TestEveryCommandWorksOnCUDAAndMetal(t *testing.T) {
 				wantText(t, o.stderr, layers)
 				wantNear(t, o.stdout, want)
 			}
-			wantText(t, crown(t, "doctor").stdout, s.device+": ", "\n  used\n")
+			wantText(t, crown(t, "doctor").stdout, s.device+"0: ", "\n  used\n")
 			wantText(t, crown(t, "kernels", "check", "--device", s.device, "--match", "rmsnorm").stdout,
 				"crown ", "cpu: ", s.device+": ", "driver ", "1 of 1 variants match the interpreter")
 
