@@ -60,6 +60,8 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			return fmt.Errorf("axis %s writes memory in order, so it cannot have lanes", axis)
 		case k.Exact && split.Step() > 1 && overwritten(k, n.Loop) != nil:
 			return fmt.Errorf("the iterations of axis %s write the same bytes, so they cannot run side by side", axis)
+		case split.Major && (kind != ir.Parallel || s.hasMatrix(n)):
+			return fmt.Errorf("axis %s is not parallel, or feeds the matrix unit, so it cannot be major", axis)
 		case (split.Grid || split.Tile > 1) && kind != ir.Parallel:
 			return fmt.Errorf("axis %s is not parallel, so it can be neither tiled nor on the grid", axis)
 		case (split.Stage > 1 || split.Dequantize || split.Matrix) && kind != ir.Fold:

@@ -57,6 +57,7 @@ func drawGPUAxes(source *irtest.Source, k *ir.Kernel) splits {
 		switch kind := n.Loop.Kind; {
 		case kind == ir.Parallel:
 			split.Grid, split.Tile = onGrid > 0, irtest.Pick(source, 1, 1, 2, 3)
+			split.Major = source.IntN(3) == 0
 			onGrid--
 		case (kind == ir.Fold || dequantized) && source.IntN(2) == 0:
 			split = codegen.Split{Stage: irtest.Pick(source, 2, 3, 8)}

@@ -150,7 +150,7 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 		axis, split := n.Loop.Axis, s.Axes[n.Loop.Axis]
 		_, reorders := reorderable(n)
 		switch {
-		case split.Grid || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent:
+		case split.Grid || split.Major || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent:
 			return fmt.Errorf("axis %s has a role that only a GPU has: %v", axis, split)
 		case split.Matrix && (t.Matrix == ir.Shape{} || t.Exact):
 			return fmt.Errorf("axis %s has a role that only a GPU has, or a model's kernel on a CPU with a matrix unit: %v", axis, split)

@@ -12,6 +12,7 @@ const (
 	Grid       Role = "grid"
 	Adjacent   Role = "adjacent"
 	Inner      Role = "inner"
+	Major      Role = "major"
 	Streams    Role = "streams"
 	Stage      Role = "stage"
 	Unroll     Role = "unroll"
@@ -42,6 +43,7 @@ func (s *Split) fields() []field {
 	count := func(role Role, at *int) field { return field{role: role, count: at, least: 1} }
 	return []field{
 		flag(Dequantize, &s.Dequantize), flag(Matrix, &s.Matrix), flag(Grid, &s.Grid), flag(Adjacent, &s.Adjacent), flag(Inner, &s.Inner),
+		flag(Major, &s.Major),
 		count(Streams, &s.Streams), count(Stage, &s.Stage), count(Unroll, &s.Unroll), count(Tile, &s.Tile), count(Lanes, &s.Lanes), count(Sums, &s.Sums),
 	}
 }

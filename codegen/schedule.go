@@ -54,6 +54,10 @@ type Split struct {
 	// Grid gives each step of a parallel axis a workgroup of its own. It and the roles below are for [LowerGPU].
 	Grid bool
 
+	// Major gives the lanes of a parallel axis the highest digit of a thread's number that is left. Each iteration then has
+	// neighbouring threads for the axes inside it, which load consecutive values and reduce within a subgroup.
+	Major bool
+
 	// Stage runs a fold this many iterations at a time, after unrolling. What those iterations compute for just one
 	// of the enclosing axes that have tiles or lanes, the workgroup first computes once and writes to scratch.
 	//

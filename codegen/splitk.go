@@ -63,14 +63,14 @@ func (t *team) combine(r *ir.Rewriter, s share, lanes int, satOut bool) ir.Value
 	for ; stride < min(width, t.kernel.Subgroup); stride *= 2 {
 		v = r.Emit(ir.Node{Op: s.op}, v, r.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(stride)}, v))
 	}
-	for ; stride < width || rounds == 0 && satOut && width < t.size; stride *= radix {
+	for ; stride < width || rounds == 0 && satOut && width < t.span(); stride *= radix {
 		rounds++
-		partners, base := min(radix, width/stride), r.Int(0)
+		partners, base := min(radix, width/stride), lane(r).Div(t.span()).Mul(width)
 		if t.copies > 1 {
-			base = t.copy.Mul(width)
+			base = base.Add(t.copy.Mul(t.teams * width))
 		}
-		cells := t.cells(r, "shares", t.copies*width)
-		cells.setIf(below(r, lane(r), r.Int(width), ir.Value{}), base.Add(lane(r)), v)
+		cells := t.cells(r, "shares", t.copies*t.teams*width)
+		cells.setIf(below(r, t.rank(r), r.Int(width), ir.Value{}), base.Add(t.rank(r)), v)
 		t.barrier(r)
 		self := lane(r).Rem(width)
 		first := base.Add(self.Div(stride * partners).Mul(stride * partners)).Add(self.Rem(stride))

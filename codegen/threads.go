@@ -8,15 +8,15 @@ import (
 
 // threads shares a kernel's iterations out among workgroups and their threads.
 //
-// A thread's number is read as digits, one for each enclosing axis that has lanes, the outermost lowest. Where fewer
-// threads are needed than the workgroup has, the spare ones compute the same values and store nothing. So do those
-// past a ragged edge: their index is held at the last one, which keeps every load in bounds with no test in the
-// inner loop. No thread ever leaves early, so each barrier is reached by all.
+// A thread's number is read as digits, one for each enclosing axis that has lanes, the outermost lowest unless it is
+// major. Where fewer threads are needed than the workgroup has, the spare ones compute the same values and store nothing.
+// So do those past a ragged edge: their index is held at the last one, which keeps every load in bounds with no test in
+// the inner loop. No thread ever leaves early, so each barrier is reached by all.
 //
 // A tile stays behind as a short loop, for the tile pass to jam.
 func threads(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
 	offered, s, gpu := *k, l.Schedule, l.gpu
-	t := &team{kernel: &offered, schedule: s, size: s.workgroup(k.Body), nest: nest{used: 1, copies: 1}}
+	t := &team{kernel: &offered, schedule: s, size: s.workgroup(k.Body), nest: nest{used: 1, teams: 1, copies: 1}}
 	if gpu.Subgroup > 1 && gpu.Subgroup <= gpu.Threads {
 		offered.Subgroup, offered.Matrix = gpu.Subgroup, gpu.Matrix
 		t.size = max(t.size, gpu.Subgroup)
@@ -57,7 +57,8 @@ type team struct {
 
 // nest is what the enclosing loops have settled.
 type nest struct {
-	used    int      // threads that have work of their own; the others repeat it
+	teams   int      // runs of consecutive threads, one for each iteration that the major axes have side by side
+	used    int      // threads of each that have work of their own; the others repeat it
 	active  ir.Value // 0 past a ragged edge; absent if there is none
 	private bool     // no thread needs a value of another's
 	looping bool     // a workgroup comes here more than once
@@ -214,7 +215,7 @@ func (t *team) steps(r *ir.Rewriter, n *ir.Node, tile int) ir.Value {
 // enter goes into copy i of a tile in one step of the loop n, and returns this thread's index there.
 func (t *team) enter(r *ir.Rewriter, n *ir.Node, step, i ir.Value, tile int) ir.Value {
 	lanes := t.schedule.lanes(n)
-	digit := lane(r).Div(t.used).Rem(lanes)
+	digit := t.digit(r, lanes, t.schedule.Axes[n.Loop.Axis].Major)
 	a := spread{n.Loop, tile * lanes, step.Mul(tile * lanes), r.Image(n.Args[0]), i.Mul(lanes).Add(digit)}
 	index := a.index(a.place)
 	if t.schedule.Axes[n.Loop.Axis].Adjacent && n.Loop.Kind == ir.Parallel {
@@ -231,12 +232,28 @@ func (t *team) enter(r *ir.Rewriter, n *ir.Node, step, i ir.Value, tile int) ir.
 	if t.copies > 1 {
 		i = t.copy.Mul(tile).Add(i)
 	}
-	t.used, t.copies, t.copy = t.used*lanes, t.copies*tile, i
+	t.copies, t.copy = t.copies*tile, i
 	return index
 }
 
+// digit takes the lowest digit of a thread's number that is still free, or the highest.
+func (t *team) digit(r *ir.Rewriter, lanes int, major bool) ir.Value {
+	if major {
+		t.teams *= lanes
+		return lane(r).Div(t.span()).Rem(lanes)
+	}
+	t.used *= lanes
+	return lane(r).Div(t.used / lanes).Rem(lanes)
+}
+
+// span is how many threads share one iteration of the major axes.
+func (t *team) span() int { return t.size / t.teams }
+
+// rank is a thread's number among those.
+func (t *team) rank(r *ir.Rewriter) ir.Value { return lane(r).Rem(t.span()) }
+
 // owners is the condition that a thread has an iteration of its own.
-func (t *team) owners(r *ir.Rewriter) ir.Value { return below(r, lane(r), r.Int(t.used), t.active) }
+func (t *team) owners(r *ir.Rewriter) ir.Value { return below(r, t.rank(r), r.Int(t.used), t.active) }
 
 func lane(r *ir.Rewriter) ir.Value { return r.Emit(ir.Node{Op: ir.OpLane}) }
 
