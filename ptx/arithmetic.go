@@ -54,6 +54,8 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		e.define(n, [...]string{"dp4a.u32.s32", "dp4a.s32.s32"}[n.Imm], args...)
 	case n.Op == ir.OpLookup:
 		e.lookup(n)
+	case n.Op == ir.OpHalves:
+		e.halves(n)
 	case len(args) > 0 && instructions[n.Args[0].Type][n.Op] != "":
 		e.define(n, instructions[n.Args[0].Type][n.Op], args...)
 	default:
@@ -69,6 +71,15 @@ func isPowerOfTwo(n *ir.Node) bool {
 func (e *emitter) ifLess(n *ir.Node, args ...string) {
 	less := e.compute(predicate, instructions[n.Args[0].Type][ir.OpIfLess], args[0], args[1])
 	e.define(n, map[ir.Type]string{ir.Int: "selp.b32", ir.Float: "selp.f32"}[n.Type], args[2], args[3], less)
+}
+
+func (e *emitter) halves(n *ir.Node) {
+	low, high := e.register(n.Args[0]), e.register(n.Args[1])
+	if e.sm80 {
+		e.define(n, "cvt.rn.f16x2.f32", high, low)
+		return
+	}
+	e.define(n, "mov.b32", vector([]string{e.compute(halfWord, "cvt.rn.f16.f32", low), e.compute(halfWord, "cvt.rn.f16.f32", high)}))
 }
 
 // lookup permutes each half of the table by the indexes' low three bits, and then the two results by the fourth.

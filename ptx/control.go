@@ -13,14 +13,17 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		switch {
 		case n.Op == ir.OpLoop:
 			err = e.loop(n)
-		case n.Type.IsFragment() || n.Elem.Type().IsFragment():
+		case n.OnFragments():
 			err = e.fragment(n)
+		case e.copies.omitted[n]:
+		case e.copies.at[n] != nil:
+			e.copyAsync(e.copies.at[n])
 		case n.Op.Loads():
 			e.load(n)
 		case n.Op.Stores():
 			e.store(n)
 		case n.Op == ir.OpBarrier:
-			e.do("bar.sync", "0")
+			e.barrier()
 		case n.Op == ir.OpAssume || n.Op == ir.OpPrefetch: // hints
 		default:
 			err = e.arithmetic(n)
@@ -30,6 +33,13 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		}
 	}
 	return nil
+}
+
+func (e *emitter) barrier() {
+	if len(e.copies.at) > 0 { // bar.sync alone would leave them in flight
+		e.do("cp.async.wait_all")
+	}
+	e.do("bar.sync", "0")
 }
 
 // loop tests at the bottom, and once more on entry if it may be empty.

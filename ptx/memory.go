@@ -12,20 +12,31 @@ var spaces = map[ir.Access]string{ir.Input: ".global.nc", ir.Output: ".global", 
 
 var widths = map[int]string{1: ".u8", 2: ".u16", 4: ".b32", 8: ".v2.b32", 16: ".v4.b32"}
 
+// A pointerKey names a register that holds a base, added to the register start.
+type pointerKey struct {
+	access.Base
+	start string
+}
+
 // address is base + offset as an operand. A base may be negative.
 func (e *emitter) address(b access.Base, offset int) string {
-	if e.pointers[b] == "" {
+	return e.addressFrom(e.starts[b.Buffer], b, offset)
+}
+
+func (e *emitter) addressFrom(start string, b access.Base, offset int) string {
+	key := pointerKey{b, start}
+	if e.pointers[key] == "" {
 		at := e.register(b.Node)
 		if b.Stride != 0 {
 			at = e.compute(temporary, "mad.lo.s32", lane, fmt.Sprint(b.Stride), at)
 		}
 		if b.Buffer.Access == ir.Scratch {
-			e.pointers[b] = e.compute(temporary, "add.s32", e.starts[b.Buffer], at)
+			e.pointers[key] = e.compute(temporary, "add.s32", start, at)
 		} else {
-			e.pointers[b] = e.compute(pointer, "add.s64", e.starts[b.Buffer], e.compute(pointer, "cvt.s64.s32", at))
+			e.pointers[key] = e.compute(pointer, "add.s64", start, e.compute(pointer, "cvt.s64.s32", at))
 		}
 	}
-	return displaced(e.pointers[b], offset)
+	return displaced(e.pointers[key], offset)
 }
 
 func displaced(register string, offset int) string {

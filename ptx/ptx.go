@@ -20,7 +20,7 @@ import (
 const warp = 32
 
 // Emit returns the text of a program from codegen.LowerGPU. Its target is sm_75, or sm_80 if its matrices are
-// 16×8×16. A driver compiles either for any later GPU.
+// deeper than 16×8×8. A driver compiles either for any later GPU.
 func Emit(k *ir.Kernel) ([]byte, error) {
 	grid, err := k.Grid()
 	if err := cmp.Or(err, access.Check(k)); err != nil {
@@ -28,15 +28,19 @@ func Emit(k *ir.Kernel) ([]byte, error) {
 	}
 	e := &emitter{
 		kernel: k, grid: grid, words: access.InputWords(k), values: make([][]string, k.Nodes), counts: map[string]int{},
-		pointers: map[access.Base]string{}, reads: map[access.Read][]string{}, starts: map[*ir.Buffer]string{},
+		bytes: k.MultipliesBytes(), sm80: k.Matrix.K > turing.K, lanePlaces: map[string]string{},
+		pointers: map[pointerKey]string{}, reads: map[access.Read][]string{}, starts: map[*ir.Buffer]string{},
 	}
 	switch {
 	case k.Subgroup != 0 && k.Subgroup != warp:
 		err = fmt.Errorf("it counts on subgroups of %d, and a warp has %d", k.Subgroup, warp)
-	case k.Matrix != ir.Shape{} && k.Matrix != turing && k.Matrix != ampere:
-		err = fmt.Errorf("it counts on matrices of %v, and mma has %v and %v", k.Matrix, turing, ampere)
+	case k.Matrix != ir.Shape{} && !slices.Contains(e.shapes(), k.Matrix):
+		err = fmt.Errorf("it counts on matrices of %v, and for its factors mma has %v", k.Matrix, e.shapes())
 	default:
-		e.prologue()
+		if e.sm80 {
+			e.copies = findCopies(k)
+		}
+		e.inHead(e.prologue)
 		err = e.body(k.Body)
 	}
 	if err != nil {
@@ -51,13 +55,18 @@ type emitter struct {
 	kernel *ir.Kernel
 	grid   []*ir.Node
 	words  access.Words
-	code   bytes.Buffer
+	copies copies
+	bytes  bool // the factors of its matrices are bytes
+	sm80   bool
 
-	values   [][]string     // each node's operand, or a fragment's registers
-	counts   map[string]int // of each kind of register
-	starts   map[*ir.Buffer]string
-	pointers map[access.Base]string
-	reads    map[access.Read][]string
+	head, code bytes.Buffer // the head runs once, before all else
+
+	values     [][]string     // each node's operand, or a fragment's registers
+	counts     map[string]int // of each kind of register
+	starts     map[*ir.Buffer]string
+	lanePlaces map[string]string // see [emitter.lanePlace]
+	pointers   map[pointerKey]string
+	reads      map[access.Read][]string
 }
 
 // The kinds of register.
@@ -85,7 +94,14 @@ func (e *emitter) freshWords(n int) (registers []string) {
 }
 
 func (e *emitter) do(instruction string, operands ...string) {
-	fmt.Fprintf(&e.code, "\t%s %s;\n", instruction, strings.Join(operands, ", "))
+	fmt.Fprintf(&e.code, "\t%s;\n", strings.TrimSpace(instruction+" "+strings.Join(operands, ", ")))
+}
+
+// inHead puts the instructions that emit makes at the end of the head.
+func (e *emitter) inHead(emit func()) {
+	e.head, e.code = e.code, e.head
+	emit()
+	e.head, e.code = e.code, e.head
 }
 
 // compute emits an instruction whose result goes to a new register of the given kind.
@@ -133,7 +149,7 @@ var paramTypes = map[ir.Type]string{ir.Int: ".u32", ir.Float: ".f32"}
 
 func (e *emitter) module() []byte {
 	k, version, target := e.kernel, "6.5", "sm_75"
-	if k.Matrix == ampere {
+	if e.sm80 {
 		version, target = "7.0", "sm_80"
 	}
 	var params, shared []string
@@ -156,5 +172,5 @@ func (e *emitter) module() []byte {
 			text = fmt.Appendf(text, "\t.reg %s %s<%d>;\n", kind[1], kind[0], n)
 		}
 	}
-	return slices.Concat(text, []byte(strings.Join(shared, "")+"\n"), e.code.Bytes(), []byte("\tret;\n}\n"))
+	return slices.Concat(text, []byte(strings.Join(shared, "")+"\n"), e.head.Bytes(), e.code.Bytes(), []byte("\tret;\n}\n"))
 }

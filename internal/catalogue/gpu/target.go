@@ -60,6 +60,7 @@ func CUDA(sm int) Target {
 	}}
 	if sm >= 80 {
 		t.Matrix.K = 16
+		t.ByteMatrices = [2]ir.Shape{{M: 16, N: 8, K: 32}, {M: 16, N: 8, K: 16}}
 	}
 	return t
 }

@@ -62,6 +62,8 @@ func Check(k *ir.Kernel) error {
 			return fmt.Errorf("kernel %s: axis %s is still a reduction: lower the kernel first", k.Name, n.Loop.Axis)
 		case n.Op == ir.OpShuffle && k.Subgroup == 0:
 			return fmt.Errorf("kernel %s: shuffle needs subgroups: lower the kernel for a GPU", k.Name)
+		case n.Elem == ir.U8A || n.OnFragments() && n.Buffer != nil && n.Buffer.Access != ir.Scratch:
+			return fmt.Errorf("kernel %s: only a CPU can load %v from %s", k.Name, n.Elem, n.Buffer.Name)
 		case n.Op.Stores() && !n.Elem.Type().IsFragment() && !BaseOf(n).aligned(int(n.Imm), n.Elem.Size()):
 			return fmt.Errorf("kernel %s: a store of %v to %s may not be aligned to %d bytes", k.Name, n.Elem, n.Buffer.Name, n.Elem.Size())
 		}

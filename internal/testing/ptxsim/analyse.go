@@ -29,7 +29,9 @@ func (k *Kernel) tracePointers() {
 	k.granule = [spaces]uint{4, 4}
 	for i := range k.code {
 		if in := &k.code[i]; in.stores {
-			k.stored |= in.from
+			if in.space == global {
+				k.stored |= in.from
+			}
 			k.granule[in.space] = min(k.granule[in.space], uint(bits.TrailingZeros(uint(in.size))))
 		}
 	}

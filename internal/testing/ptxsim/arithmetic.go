@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/crown/crown/internal/compiler/fused"
+	"github.com/crown/crown/internal/compiler/half"
 )
 
 // A call is an instruction on a warp. Most compute all 32 lanes, and the warp then puts back the idle ones.
@@ -166,4 +167,9 @@ func (c call) param() {
 	for i := range int(c.in.results) {
 		c.at(i).fill(uint32(c.w.params[c.in.offset] >> (32 * i)))
 	}
+}
+
+// twoHalves is cvt.rn.f16x2.f32 (9.7.9.21), whose first source goes to the upper half.
+func twoHalves(a, b uint32) uint32 {
+	return uint32(half.FromFloat32(float(a)))<<16 | uint32(half.FromFloat32(float(b)))
 }

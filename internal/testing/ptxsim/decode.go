@@ -18,6 +18,7 @@ type instruction struct {
 	negated        bool // the guard is @!p
 	guard          int32
 	offset         int32 // of an address; a parameter's index; a branch's target
+	sourceOffset   int32 // of a copy's second address
 	line           int32
 	from           uint64 // a bit for each parameter that a global address may come from
 }
@@ -88,7 +89,11 @@ func (p *parser) operand(in *instruction, letter byte, o operand, result bool) {
 		if n < math.MinInt32 || n > math.MaxInt32 {
 			p.fail("the offset %s does not fit in 32 signed bits", o.offset)
 		}
-		in.offset = int32(n)
+		if letter == 'G' && in.space == shared {
+			in.sourceOffset = int32(n)
+		} else {
+			in.offset = int32(n)
+		}
 	}
 	address, isVariable := p.variable(o.word)
 	moves := strings.HasPrefix(in.name, "mov.") && (letter == 'i' || letter == 'b')
@@ -99,6 +104,13 @@ func (p *parser) operand(in *instruction, letter byte, o operand, result bool) {
 		if p.integer(o.word) != 0 {
 			p.fail("only barrier 0 is known")
 		}
+	case letter == 'C':
+		size := p.integer(o.word)
+		if size != 16 && (size != 4 && size != 8 || strings.Contains(in.name, ".cg.")) {
+			p.fail("%s cannot copy %s bytes", in.name, o.word)
+		}
+		sized := *in.form
+		sized.size, in.form = int(size), &sized
 	case letter == 'P':
 		index := slices.Index(p.params, o.word)
 		if index < 0 || in.offset != 0 || p.ParamSizes[index] != 4*int(in.results) {

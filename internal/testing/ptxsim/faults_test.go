@@ -24,6 +24,8 @@ const (
 	fillShared = "st.shared.u32 [%myShared], %t; "
 	neighbour  = "xor.b32 %r1, %t, 1; mov.u32 %r2, s; mad.lo.s32 %r1, %r1, 4, %r2; "
 	loadMatrix = "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, "
+	copyWord   = "cp.async.ca.shared.global [%myShared], [%mine], 4; "
+	wait       = "cp.async.wait_all; "
 	low, early = "setp.lt.u32 %p0, %t, 7; ", "setp.lt.u32 %p0, %t, 32; "
 )
 
@@ -74,6 +76,20 @@ var faults = []struct {
 	{1, "ld.global.? %r0, [%mine]; bar.sync 0; ld.global.u32 %r0, [%mine]; st.global.u32 [%mine], %r0;", "u32", "nc.u32",
 		"ld.global.nc is only for bytes that the launch never writes"},
 	{1, "st.global.u32 [%mine], %t; bar.sync 0; ld.global.nc.u32 %r0, [%mine+?];", "256", "0", "ld.global.nc is only for"},
+
+	{1, copyWord + "? ld.shared.u32 %r0, [%myShared];", wait, "", "by thread 0 of block [0 0 0]: that thread has not waited"},
+	{1, copyWord + "? bar.sync 0;" + neighbour + "ld.shared.u32 %r0, [%r1];", wait, "", "by thread 1 of block [0 0 0]: that thread has not waited"},
+	{1, copyWord + "?" + fillShared, wait, "", "st.shared.u32 races for byte 0 of s"},
+	{2, copyWord + "?" + copyWord, wait, "", "cp.async.ca.shared.global races for byte 0 of s"},
+	{1, low + copyWord + "?" + wait + "ld.shared.u32 %r0, [%myShared];", "", "@%p0 ", "thread 7: ld.shared.u32 races for byte 28"},
+	{1, copyWord + "bar.sync 0;" + wait + "?" + neighbour + "ld.shared.u32 %r0, [%r1];", "bar.sync 0;", "", "there is no barrier between them"},
+	{1, neighbour + fillShared + "bar.sync 0; ld.shared.u32 %r0, [%r1]; ?" + copyWord, "bar.sync 0;", "", "with a read on line 11 by thread 1"},
+	{1, copyWord + "? st.global.u32 [%mine], 1;" + wait, wait, "", "whose source has changed in flight"},
+	{1, "st.global.u32 [%mine+4], 1; ?" + copyWord, "bar.sync 0;", "", "races for byte 4 of the allocation of parameter 0"},
+	{1, "setp.eq.u32 %p0, %t, 0; @%p0 cp.async.cg.shared.global [s+?], [%in], 16;", "16", "8", "is misaligned: 16 bytes at byte 8 of s"},
+	{1, "setp.eq.u32 %p0, %t, 0; @%p0 cp.async.ca.shared.global [s], [%in+?], 8;", "8", "4", "is misaligned: 8 bytes at byte 4 of the allocation"},
+	{1, "cp.async.ca.shared.global [%myShared+?], [%mine], 4;", "768", "772", "is out of bounds: 4 bytes at byte 1024 of s"},
+	{1, "cp.async.ca.shared.global [%myShared], [%mine+?], 4;", "768", "772", "is out of bounds: 4 bytes at byte 1024 of the allocation"},
 
 	{1, low + "? bar.sync 0;", "", "@%p0", "thread 0: bar.sync is not reached by thread 7"},
 	{1, low + "@%p0 ret; ?", "", "bar.sync 0;", "thread 7: bar.sync is not reached by thread 0"},

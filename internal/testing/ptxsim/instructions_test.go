@@ -68,7 +68,7 @@ func wordBytes(words ...uint32) (b []byte) {
 func TestEveryFormIsRealPTX(t *testing.T) {
 	var body strings.Builder
 	examples := map[byte]string{'p': "%p", 'h': "%h", 'n': "%h", 'i': "%r", 'b': "%r", 'f': "%f", 'w': "%rd"}
-	whole := map[byte]string{'G': "%in", 'S': "s", 'L': "$end", 'Z': "0", 'P': "n"}
+	whole := map[byte]string{'G': "%in", 'S': "s", 'L': "$end", 'Z': "0", 'P': "n", 'C': "16"}
 	for _, name := range slices.Sorted(maps.Keys(forms)) {
 		for _, f := range forms[name] {
 			text := strings.ReplaceAll(f.shape, "x", "?")
@@ -140,6 +140,10 @@ var results = []struct {
 	{"cvt.rn.f16.f32 %h0, %r1; cvt.u32.u16 %r0, %h0", one + 3<<12, 0, 0, 0x3c02},
 	{"mov.b32 {%h0, %h1}, %r1; cvt.u32.u16 %r0, %h1", 0x12345678, 0, 0, 0x1234},
 	{"mov.b32 {%h0, %h1}, %r1; cvt.u32.u16 %r0, %h0", 0x12340001, 0, 0, 1},
+	{"mov.b32 {%h0, %h1}, %r1; mov.b32 %r0, {%h1, %h0}", 0x12345678, 0, 0, 0x56781234},
+	{"cvt.rn.f16x2.f32 %r0, %r1, %r2", one + 3<<12, minusZero | two, 0, 0x3c02c000},
+	{"cp.async.ca.shared.global [s+12], [%in+4], 4; cp.async.wait_all; ld.shared.u32 %r0, [s+12]", 1, 2, 3, 2},
+	{"cp.async.cg.shared.global [s+16], [%in], 16; cp.async.wait_all; ld.shared.u32 %r0, [s+24]", 1, 2, 3, 3},
 	{"mov.b16 %h0, -2; cvt.u32.u16 %r0, %h0", 0, 0, 0, 0xfffe},
 	{"mov.f32 %f0, 0F3F800000; mov.b32 %r0, %f0", 0, 0, 0, one},
 	{"ld.param.u32 %r0, [n]", 0, 0, 0, 77},

@@ -87,7 +87,7 @@ func (m *machine) runBlock(warps []*warp, index [3]int) {
 	m.beginBlock()
 	m.steps = 0
 	for _, w := range warps {
-		w.live, w.next = w.present, 0
+		w.live, w.next, w.copies = w.present, 0, w.copies[:0]
 		clear(w.written)
 		for axis, i := range index {
 			w.file[specialCTAID+axis].fill(uint32(i))

@@ -53,6 +53,47 @@ func (c call) multiply(depth int) {
 	}
 }
 
+// multiplyBytes is mma.m16n8k16 of .s8 when depth is 1 (9.7.14.5.9), and mma.m16n8k32 when it is 2 (9.7.14.5.10).
+//
+// Elements count from the low byte of a fragment's first register. C and D are as for floats, and a lane's element i is
+//
+//	of A:  row group + 8*(i/4%2), column 2*pair + i%4 + 16*(i/8)
+//	of B:  row 2*pair + i%4 + 16*(i/4), column group
+//
+// Without .satfinite the sum wraps round.
+func (c call) multiplyBytes(depth int) {
+	c.converge(everyLane)
+	var a [16][32]int32
+	var b [8][32]int32 // by column
+	firstA, firstB, firstC := 4, 4+2*depth, 4+3*depth
+	for i := range 8 * depth {
+		for lane, bits := range c.at(firstA + i/4) {
+			group, pair := place(lane)
+			a[group+8*(i/4%2)][2*pair+i%4+16*(i/8)] = int32(int8(bits >> (i % 4 * 8)))
+		}
+	}
+	for i := range 4 * depth {
+		for lane, bits := range c.at(firstB + i/4) {
+			group, pair := place(lane)
+			b[group][2*pair+i%4+16*(i/4)] = int32(int8(bits >> (i % 4 * 8)))
+		}
+	}
+	var d [4]lanes
+	for i := range d {
+		for lane, sum := range c.at(firstC + i) {
+			group, pair := place(lane)
+			row, column := &a[group+8*(i/2)], &b[pair+i%2]
+			for k, x := range row[:16*depth] {
+				sum += uint32(x * column[k])
+			}
+			d[i][lane] = sum
+		}
+	}
+	for i := range d {
+		*c.at(i) = d[i]
+	}
+}
+
 // loadMatrices is ldmatrix (9.7.14.5.15). Lanes 8m to 8m+7 address the rows of matrix m, which goes to register m.
 // A lane gets the elements pair and pair+1 of row group; with .trans, those of column group.
 func (c call) loadMatrices(transposed bool) {

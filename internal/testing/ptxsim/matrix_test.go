@@ -3,6 +3,7 @@ package ptxsim
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -81,6 +82,47 @@ func TestFragmentsAreCuTes(t *testing.T) {
 				want += a[at%16+16*k] * b[at/16+8*k]
 			}
 			if got := float(word(out, i)); got != want {
+				t.Fatalf("k%d: lane %d, element %d is %v, want %v", depth, i/4, i%4, got, want)
+			}
+		}
+		checkReal(t, body)
+	}
+}
+
+// These layouts are from the same file. The sums start anywhere, so some wrap round.
+func TestFragmentsOfBytesAreCuTes(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 12))
+	layoutA := layout{{4, 64}, {8, 1}, {4, 16}, {2, 8}, {2, 256}}
+	layoutB := layout{{4, 32}, {8, 1}, {4, 8}, {2, 128}}
+	layoutC := layout{{4, 32}, {8, 1}, {2, 16}, {2, 8}}
+	for depth, mma := range map[int]string{
+		16: mmaBytes16 + " {%r11, %r10, %r9, %r8}, {%r0, %r1}, {%r4}, {%r8, %r9, %r10, %r11};",
+		32: mmaBytes32 + " {%r11, %r10, %r9, %r8}, {%r0, %r1, %r2, %r3}, {%r4, %r5}, {%r8, %r9, %r10, %r11};",
+	} {
+		var a, b [512]int8
+		var c [128]int32
+		for i := range a {
+			a[i], b[i], c[i%128] = int8(random.Uint32()), int8(random.Uint32()), math.MaxInt32-random.Int32N(1<<16)
+		}
+		in := make([]byte, 32*48)
+		for lane := range 32 {
+			for i := range 16 {
+				in[48*lane+i], in[48*lane+16+i%8] = byte(a[layoutA.at(lane, i)]), byte(b[layoutB.at(lane, i%8)])
+				binary.LittleEndian.PutUint32(in[48*lane+32+i%4*4:], uint32(c[layoutC.at(lane, i%4)]))
+			}
+		}
+		body := `mul.wide.s32 %rd0, %t, 48; add.s64 %rd0, %rd0, %in;
+			ld.global.v4.b32 {%r0, %r1, %r2, %r3}, [%rd0]; ld.global.v2.b32 {%r4, %r5}, [%rd0+16];
+			ld.global.v4.b32 {%r8, %r9, %r10, %r11}, [%rd0+32];` + mma + `
+			mul.wide.s32 %rd0, %t, 16; add.s64 %rd0, %rd0, %out; st.global.v4.b32 [%rd0], {%r11, %r10, %r9, %r8};`
+		out := runWarp(t, body, in, 512)
+		for i := range 128 {
+			at := layoutC.at(i/4, i%4)
+			want := c[at]
+			for k := range depth {
+				want += int32(a[at%16+16*k]) * int32(b[at/16+8*k])
+			}
+			if got := int32(word(out, i)); got != want {
 				t.Fatalf("k%d: lane %d, element %d is %v, want %v", depth, i/4, i%4, got, want)
 			}
 		}

@@ -3,6 +3,7 @@
 //   - an access that is misaligned, or outside its own allocation or shared variable;
 //   - a read of a register that the thread has not written, or of shared memory that the block has not;
 //   - two threads that touch a byte, one of them writing, with no barrier between, even if they share a warp;
+//   - a touch of what cp.async copies to, or a change in what it copies from, before its thread has waited for it;
 //   - ld.global.nc of a byte that the launch writes;
 //   - a barrier or a .sync instruction that some threads miss, and a branch that splits a warp;
 //   - an integer division by zero, a loop that does not end, and a launch or an instruction that the module rules out.

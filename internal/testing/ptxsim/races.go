@@ -15,7 +15,8 @@ const (
 	who       stamp = 1<<11 - 1 // a thread, or maxThreads plus a warp
 	several   stamp = 1 << 11   // others too have read since the last tick
 	viaCache  stamp = 1 << 12   // by ld.global.nc
-	lineShift       = 13
+	inFlight  stamp = 1 << 13   // by a cp.async that its thread has not waited for
+	lineShift       = 14
 	maxLine         = 1<<21 - 1
 	tick      stamp = (maxLine + 1) << lineShift
 )
@@ -85,7 +86,7 @@ func (c call) noteReads(r *region, group uint32, byWarp bool) {
 					c.fail(l, "reads byte %d of %v, which this block never wrote, or not before a barrier",
 						offset+uint64(i)<<granule, r)
 				}
-			case cached || write < block || write >= now && (write^me)&who != 0:
+			case cached || write&inFlight != 0 || write < block || write >= now && (write^me)&who != 0:
 				c.conflict(l, r, offset+uint64(i)<<granule, write, "write")
 			}
 			// Of the reads, keep the one that the most later writes would conflict with.
@@ -112,7 +113,7 @@ func (c call) noteWrites(r *region, group uint32) {
 		l := first(group)
 		me := now | stamp(c.in.line)<<lineShift | stamp(w.thread+l)
 		conflicts := func(s stamp) bool {
-			return s >= since && (s < block || s&viaCache != 0 || s >= now && (s^me)&(who|several) != 0)
+			return s >= since && (s < block || s&(viaCache|inFlight) != 0 || s >= now && (s^me)&(who|several) != 0)
 		}
 		cells := r.cells((w.offsets[l]+skew)>>granule, n)
 		for i := range cells {
@@ -142,6 +143,8 @@ func (c call) conflict(lane int, r *region, offset uint64, other stamp, kind str
 	switch {
 	case c.in.cached || other&viaCache != 0:
 		c.fail(lane, "shares %s, but ld.global.nc is only for bytes that the launch never writes", what)
+	case other&inFlight != 0:
+		c.fail(lane, "races for %s: that thread has not waited for its copy", what)
 	case other < c.w.block:
 		c.fail(lane, "races for %s: nothing orders blocks", what)
 	default:

@@ -14,7 +14,7 @@ import (
 //
 //	p  a predicate       h  16 bits       n  16 or 32 bits, not a float       w  64 bits
 //	i  a 32-bit integer  f  a float32     b  any 32 bits
-//	[G], [S]  a global and a shared address       [P]  a parameter       L  a label       Z  zero
+//	[G], [S]  a global and a shared address       [P]  a parameter       L  a label       Z  zero       C  a copy's size
 type row struct {
 	names, signature string
 	run              func(c call)
@@ -67,6 +67,7 @@ var table = []row{
 	{"mov.f32", "f=f", call.move},
 	{"mov.b64 mov.u64 cvta.to.global.u64", "w=w", call.move},
 	{"mov.b32", "{h,h}=b", call.unpack},
+	{"mov.b32", "b={h,h}", func(c call) { c.two(func(low, high uint32) uint32 { return low&0xffff | high<<16 }) }},
 	{"ld.param.u64", "w=[P]", call.param},
 	{"ld.param.u32 ld.param.s32", "i=[P]", call.param},
 	{"ld.param.f32", "f=[P]", call.param},
@@ -80,6 +81,8 @@ var table = []row{
 	{"cvt.rni.s32.f32", "i=f", func(c call) { c.one(nearestInteger) }},
 	{"cvt.f32.f16", "f=n", func(c call) { c.one(func(a uint32) uint32 { return raw(half.ToFloat32(uint16(a))) }) }},
 	{"cvt.rn.f16.f32", "n=f", func(c call) { c.one(func(a uint32) uint32 { return uint32(half.FromFloat32(float(a))) }) }},
+	{"cvt.rn.f16x2.f32", "b=f,f", func(c call) { c.two(twoHalves) }},
+	{"cp.async.wait_all", "", call.waitForCopies},
 
 	// 9.7.12 and 9.7.13, control.
 	{"bra bra.uni", "L", call.branch},
@@ -89,15 +92,23 @@ var table = []row{
 	// 9.7.14.5.14, matrices.
 	{mma8, "{f,f,f,f}={b,b},{b},{f,f,f,f}", func(c call) { c.multiply(1) }},
 	{mma16, "{f,f,f,f}={b,b,b,b},{b,b},{f,f,f,f}", func(c call) { c.multiply(2) }},
+	{mmaBytes16, "{i,i,i,i}={b,b},{b},{i,i,i,i}", func(c call) { c.multiplyBytes(1) }},
+	{mmaBytes32, "{i,i,i,i}={b,b,b,b},{b,b},{i,i,i,i}", func(c call) { c.multiplyBytes(2) }},
 }
 
 const (
 	mma8  = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
 	mma16 = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+
+	mmaBytes16 = "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32"
+	mmaBytes32 = "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
 )
 
 // needs has the instructions that sm_75 or its first version of PTX lacks, by the start of their names.
-var needs = map[string]struct{ target, version int }{"ldmatrix": {75, 65}, mma8: {75, 65}, mma16: {80, 70}}
+var needs = map[string]struct{ target, version int }{
+	"ldmatrix": {75, 65}, mma8: {75, 65},
+	mma16: {80, 70}, mmaBytes16: {80, 70}, mmaBytes32: {80, 70}, "cp.async": {80, 70}, "cvt.rn.f16x2": {80, 70},
+}
 
 // A form is one spelling of a row, ready for the parser.
 type form struct {
@@ -156,8 +167,9 @@ func comparisons() (rows []row) {
 	return rows
 }
 
-// accesses defines ld (9.7.9.8), ld.global.nc (9.7.9.9), st (9.7.9.11) and ldmatrix (9.7.14.5.15).
+// accesses defines ld (9.7.9.8), ld.global.nc (9.7.9.9), st (9.7.9.11), cp.async (9.7.9.25.3) and ldmatrix (9.7.14.5.15).
 func accesses() {
+	define(row{"cp.async.ca.shared.global cp.async.cg.shared.global", "[S],[G],C", call.copyAsync}, access{space: shared, size: 16, stores: true})
 	vector := func(letter string, n int) string { return "{" + strings.Repeat(letter+",", n-1) + letter + "}" }
 	for n, suffix := range map[int]string{1: "", 2: ".v2", 4: ".v4"} {
 		for kind, element := range map[string]struct {

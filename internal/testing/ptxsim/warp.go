@@ -24,6 +24,7 @@ type warp struct {
 	mask    uint32   // those that run this instruction
 	next    int
 	waiting *instruction // the barrier that it is at
+	copies  []pendingCopy
 
 	d, a, b, c *lanes // this instruction's first four operands
 }
