@@ -84,8 +84,12 @@ func (k *Kernel) checkFactors() error {
 
 // checkFragment holds a node that makes or stores a fragment to what every matrix unit can do.
 func (k *Kernel) checkFragment(n *Node) error {
-	const align = 16
-	switch _, length := k.Matrix.LinesOf(n.Elem); {
+	_, length := k.Matrix.LinesOf(n.Elem)
+	align := int32(16)
+	if length*n.Elem.Size() == 8 && !n.Elem.IsBroadcast() { // as Vulkan allows; no other API has lines so short
+		align = 8
+	}
+	switch {
 	case k.Subgroup < 1 || k.Lanes%k.Subgroup != 0 || min(k.Matrix.M, k.Matrix.N, k.Matrix.K) < 1:
 		return errors.New("a fragment needs whole subgroups and a matrix shape")
 	case n.Op == OpMMA || elementwise[n.Op] != "" || n.Op == OpConst && n.Imm == 0:
@@ -96,7 +100,7 @@ func (k *Kernel) checkFragment(n *Node) error {
 	case !n.Elem.IsBroadcast() && int(n.Stride) < length*n.Elem.Size():
 		return fmt.Errorf("the lines of %v overlap", n.Elem)
 	case movesTile(n):
-	case n.Stride%align != 0 || n.Imm%align != 0 || !n.Args[0].Affine().MultipleOf(align):
+	case n.Stride%align != 0 || n.Imm%align != 0 || !n.Args[0].Affine().MultipleOf(int(align)):
 		return fmt.Errorf("the lines of %v may not be aligned to %d bytes", n.Elem, align)
 	}
 	return nil
