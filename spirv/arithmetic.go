@@ -34,9 +34,6 @@ func (e *emitter) arithmetic(n *ir.Node) (id, error) {
 	typ, args := e.laneType(n.Type), e.idsOf(n.Args)
 	switch n.Op {
 	case ir.OpConst:
-		if n.Type.IsFragment() {
-			return e.once(opConstantNull, []id{typ}, func(c id) { e.globals.add(opConstantNull, typ, c) }), nil
-		}
 		return e.constant(typ, uint32(n.Imm)), nil
 	case ir.OpParam:
 		pointer := e.typeOf(opTypePointer, storageClassPushConstant, typ)
@@ -50,8 +47,8 @@ func (e *emitter) arithmetic(n *ir.Node) (id, error) {
 	case ir.OpShuffle:
 		e.require("", capabilityGroupNonUniformShuffle)
 		return e.pure(opGroupNonUniformShuffleXor, typ, e.int(scopeSubgroup), args[0], e.int(int(n.Imm))), nil
-	case ir.OpMMA:
-		return e.pure(opCooperativeMatrixMulAddKHR, typ, args...), nil
+	case ir.OpHalves:
+		return e.extended(glslStd450PackHalf2x16, typ, e.pure(opCompositeConstruct, e.typeOf(opTypeVector, e.float, 2), args...)), nil
 	case ir.OpDot4:
 		return e.dot(n.Imm == 1, args[0], args[1], args[2])
 	}

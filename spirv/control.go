@@ -12,8 +12,8 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		switch {
 		case n.Op == ir.OpLoop:
 			err = e.loop(n)
-		case n.Elem.Type().IsFragment():
-			e.ids[n.ID] = e.moveFragment(n)
+		case n.OnFragments():
+			e.ids[n.ID] = e.fragment(n)
 		case n.Op.Loads():
 			e.ids[n.ID] = e.load(n)
 		case n.Op.Stores():

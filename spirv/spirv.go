@@ -32,6 +32,10 @@ type Features struct {
 	// Matrix is a shape of VK_KHR_cooperative_matrix that multiplies f16 and adds in f32, with shaderFloat16 and
 	// vulkanMemoryModel; otherwise zero. It needs Subgroup.
 	Matrix ir.Shape
+
+	// ByteMatrices are shapes that multiply sint8 and add in sint32, without saturating. They also need shaderInt8, and an
+	// accumulator of f32 with their M and N.
+	ByteMatrices [2]ir.Shape
 }
 
 // Emit returns the binary of a program from codegen.LowerGPU.
@@ -42,9 +46,10 @@ func Emit(k *ir.Kernel, features Features) ([]byte, error) {
 	}
 	e := &emitter{
 		module: module{declared: map[string]id{}}, kernel: k, features: features, grid: grid,
-		ids: make([]id, k.Nodes), known: map[string]id{}, views: map[view]id{}, panels: map[*ir.Buffer]bool{}, words: access.InputWords(k),
+		ids: make([]id, k.Nodes), known: map[string]id{}, views: map[view]id{}, panels: findPanels(k), words: access.InputWords(k),
+		bytes: k.MultipliesBytes(),
 	}
-	if err = cmp.Or(checkSubgroups(k, features), e.findPanels()); err == nil {
+	if err = checkSubgroups(k, features); err == nil {
 		err = e.main()
 	}
 	if err != nil {
@@ -58,6 +63,7 @@ type emitter struct {
 	kernel   *ir.Kernel
 	features Features
 	grid     []*ir.Node
+	bytes    bool // the factors of its matrices are bytes
 
 	word, float, boolean id // types; an instruction says whether it takes a word as signed
 	glsl                 id // the imported instructions

@@ -18,4 +18,8 @@ type Adapter struct {
 	// Matrices lists M, N and K of the cooperative matrices that a subgroup multiplies in f16 and adds in f32. There
 	// are none without Shuffles.
 	Matrices [][3]int
+
+	// ByteMatrices lists those that it multiplies in sint8 and adds in sint32. Each has the M and N of one of Matrices, so its
+	// sums can become floats.
+	ByteMatrices [][3]int
 }

@@ -45,6 +45,14 @@ func TestForAdapter(t *testing.T) {
 	}
 }
 
+func TestByteMatricesShareTheLargestsSides(t *testing.T) {
+	a := gpu.Adapter{Threads: 1024, Shared: 48 << 10, Shuffles: true, Subgroup: 32, Subgroups: 32}
+	a.ByteMatrices = [][3]int{{16, 8, 32}, {16, 16, 16}, {24, 16, 32}, {16, 16, 32}, {16, 16, 32}, {16, 16, 8}}
+	if got, want := gpu.ForAdapter(a).ByteMatrices, [2]ir.Shape{{M: 16, N: 16, K: 32}, square}; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestEachClassHasOneDefault(t *testing.T) {
 	for _, bed := range testbeds {
 		for _, f := range quant.All() {

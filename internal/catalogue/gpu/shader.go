@@ -40,7 +40,9 @@ func (t Target) Write(program *ir.Kernel) ([]byte, error) {
 	case MSL:
 		return msl.Emit(program)
 	}
-	return spirv.Emit(program, spirv.Features{Dot: t.Dot, NarrowStores: t.NarrowStores, Subgroup: t.Subgroup, Matrix: t.Matrix})
+	return spirv.Emit(program, spirv.Features{
+		Dot: t.Dot, NarrowStores: t.NarrowStores, Subgroup: t.Subgroup, Matrix: t.Matrix, ByteMatrices: t.ByteMatrices,
+	})
 }
 
 // Launch says how a host calls the shader, for a file to go beside the binary.

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/ir"
 )
@@ -40,14 +42,26 @@ func ForAdapter(a Adapter) Target {
 		return t
 	}
 	t.Subgroup, t.Threads = a.Subgroup, min(a.Threads, a.Subgroup*a.Subgroups)
-	for _, m := range a.Matrices { // the largest does the most for each load
-		with := t
-		with.Matrix = ir.Shape{M: m[0], N: m[1], K: m[2]}
-		if with.fitsMatrices(64) && m[0]*m[1]*m[2] > t.Matrix.M*t.Matrix.N*t.Matrix.K {
-			t = with
-		}
+	if shapes := t.usable(a.Matrices); len(shapes) > 0 {
+		t.Matrix = shapes[0]
+	}
+	if shapes := t.usable(a.ByteMatrices); len(shapes) > 0 {
+		best := shapes[0]
+		copy(t.ByteMatrices[:], slices.DeleteFunc(shapes, func(s ir.Shape) bool { return s.M != best.M || s.N != best.N }))
 	}
 	return t
+}
+
+// usable returns the shapes that a tile can be cut into. The largest comes first, as it does the most for each load.
+func (t Target) usable(listed [][3]int) (shapes []ir.Shape) {
+	for _, m := range listed {
+		t.Matrix = ir.Shape{M: m[0], N: m[1], K: m[2]}
+		if t.fitsMatrices(64) && !slices.Contains(shapes, t.Matrix) {
+			shapes = append(shapes, t.Matrix)
+		}
+	}
+	slices.SortStableFunc(shapes, func(a, b ir.Shape) int { return b.M*b.N*b.K - a.M*a.N*a.K })
+	return shapes
 }
 
 // LeastSM is the oldest compute capability that [CUDA] takes, as 10 × major + minor.

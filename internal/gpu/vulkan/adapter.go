@@ -54,6 +54,9 @@ func (a Adapter) Info() hal.Info {
 	for _, m := range a.Matrices {
 		features = append(features, fmt.Sprintf("%dx%dx%d matrices", m[0], m[1], m[2]))
 	}
+	for _, m := range a.ByteMatrices {
+		features = append(features, fmt.Sprintf("%dx%dx%d int8 matrices", m[0], m[1], m[2]))
+	}
 	return hal.Info{
 		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
 		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete, Index: a.index,

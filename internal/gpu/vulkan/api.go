@@ -74,6 +74,8 @@ const (
 	pipelineShaderStageCreateRequireFullSubgroupsBit = 2
 	componentTypeFloat16KHR                          = 0
 	componentTypeFloat32KHR                          = 1
+	componentTypeSint8KHR                            = 3
+	componentTypeSint32KHR                           = 5
 	scopeSubgroupKHR                                 = 3
 
 	instanceCreateEnumeratePortabilityBitKHR = 1

@@ -40,7 +40,7 @@ func (a *Adapter) queryModel(named bool) model {
 func (a *Adapter) dropSlowFeatures(m model) {
 	a.Dot = a.Dot && (m.signedDots || a.Software)
 	if !m.hasMatrixUnit() {
-		a.Matrices = nil
+		a.Matrices, a.ByteMatrices = nil, nil
 	}
 }
 

@@ -27,10 +27,10 @@ func (a *Adapter) querySubgroups(subgroup physicalDeviceSubgroupProperties, f *f
 	if matrix.CooperativeMatrixSupportedStages&shaderStageComputeBit == 0 {
 		return nil
 	}
-	return a.queryMatrices()
+	return a.queryMatrices(f.half.ShaderInt8 != 0)
 }
 
-func (a *Adapter) queryMatrices() error {
+func (a *Adapter) queryMatrices(shaderInt8 bool) error {
 	const query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
 	if a.api.address(query) == 0 { // A loader that is older than the extension need not pass it on.
 		return nil
@@ -41,18 +41,28 @@ func (a *Adapter) queryMatrices() error {
 		}
 		return a.api.try(query, a.handle, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
 	})
-	for _, s := range shapes {
+	a.Matrices = a.shapesOf(shapes, componentTypeFloat16KHR, componentTypeFloat32KHR)
+	if shaderInt8 {
+		a.ByteMatrices = slices.DeleteFunc(a.shapesOf(shapes, componentTypeSint8KHR, componentTypeSint32KHR), func(m [3]int) bool {
+			return !slices.ContainsFunc(a.Matrices, func(floats [3]int) bool { return floats[0] == m[0] && floats[1] == m[1] })
+		})
+	}
+	return err
+}
+
+// shapesOf picks the products of a subgroup that have these component types, and do not saturate.
+func (a *Adapter) shapesOf(listed []cooperativeMatrixPropertiesKHR, factors, sums uint32) (shapes [][3]int) {
+	for _, s := range listed {
 		// Lavapipe gives each thread a column. It lists 8×8 for subgroups of 16 too, and then crashes compiling one.
 		if a.Software && int(s.NSize) != a.Subgroup {
 			continue
 		}
-		if s.AType == componentTypeFloat16KHR && s.BType == componentTypeFloat16KHR &&
-			s.CType == componentTypeFloat32KHR && s.ResultType == componentTypeFloat32KHR &&
+		if s.AType == factors && s.BType == factors && s.CType == sums && s.ResultType == sums &&
 			s.Scope == scopeSubgroupKHR && s.SaturatingAccumulation == 0 {
-			a.Matrices = append(a.Matrices, [3]int{int(s.MSize), int(s.NSize), int(s.KSize)})
+			shapes = append(shapes, [3]int{int(s.MSize), int(s.NSize), int(s.KSize)})
 		}
 	}
-	return err
+	return shapes
 }
 
 func (a *Adapter) enableSubgroups(f *features) {
@@ -64,6 +74,9 @@ func (a *Adapter) enableSubgroups(f *features) {
 	}
 	if len(a.Matrices) > 0 {
 		f.matrix.CooperativeMatrix, f.half.ShaderFloat16, f.model.VulkanMemoryModel = 1, 1, 1
+	}
+	if len(a.ByteMatrices) > 0 {
+		f.half.ShaderInt8 = 1
 	}
 }
 

@@ -46,7 +46,7 @@ func TestSubgroupsMustBePromised(t *testing.T) {
 func TestMatricesAreReadFromTheDriver(t *testing.T) {
 	if os.Getenv("VK_TEST_CHILD") != "" {
 		a := must(vulkan.Adapters())[0]
-		t.Log("found", a.Subgroup, a.Shuffles, a.Matrices)
+		t.Log("found", a.Subgroup, a.Shuffles, a.Matrices, a.ByteMatrices)
 		return
 	}
 	const amd, radv, intel = 1, 3, 6 // lavapipe has no dot products of mixed signs, and its subgroups are narrow, as on older GPUs
@@ -54,8 +54,8 @@ func TestMatricesAreReadFromTheDriver(t *testing.T) {
 		subgroup, driver int
 		want             string
 	}{
-		{4, 0, "found 4 true []"}, {8, 0, "found 8 true [[8 8 8]]"}, {16, 0, "found 16 true []"},
-		{8, radv, "found 8 true [[8 8 8]]"}, {8, amd, "found 8 true []"}, {8, intel, "found 8 true []"},
+		{4, 0, "found 4 true [] []"}, {8, 0, "found 8 true [[8 8 8]] [[8 8 8]]"}, {16, 0, "found 16 true [] []"},
+		{8, radv, "found 8 true [[8 8 8]] [[8 8 8]]"}, {8, amd, "found 8 true [] []"}, {8, intel, "found 8 true [] []"},
 	} {
 		child := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$", "-test.v")
 		child.Env = append(vktest.Env(t, vktest.Newer, vktest.Subgroup(c.subgroup), vktest.Driver(c.driver)), "VK_TEST_CHILD=1")
