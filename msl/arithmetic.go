@@ -22,6 +22,7 @@ var expressions = map[ir.Type]map[ir.Op]string{
 		ir.OpAdd: "%s + %s", ir.OpSub: "%s - %s", ir.OpMul: "%s * %s", ir.OpDiv: "precise::divide(%s, %s)",
 		ir.OpMin: "%[1]s < %[2]s ? %[1]s : %[2]s", ir.OpMax: "%[2]s < %[1]s ? %[1]s : %[2]s", ir.OpIfLess: "%s < %s ? %s : %s",
 		ir.OpFMA: "fma(%s, %s, %s)", ir.OpSqrt: "precise::sqrt(%s)", ir.OpRound: "uint(int(rint(%s)))", ir.OpCast: "as_type<uint>(%s)",
+		ir.OpHalves: "as_type<uint>(half2(half(%s), half(%s)))",
 	},
 }
 

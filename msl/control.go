@@ -13,8 +13,8 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 		switch {
 		case n.Op == ir.OpLoop:
 			err = e.loop(n)
-		case n.Type.IsFragment() || n.Elem.Type().IsFragment():
-			e.fragment(n)
+		case n.OnFragments():
+			err = e.fragment(n)
 		case n.Op.Loads():
 			e.load(n)
 		case n.Op.Stores():

@@ -14,7 +14,6 @@ var (
 	unsigned = map[int]string{1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
 	elements = map[ir.Elem]string{
 		ir.F32: "float", ir.F16: "half", ir.I32: "uint", ir.U16: "ushort", ir.I8: "char", ir.U8: "uchar",
-		ir.F16A: "half", ir.F16B: "half", ir.F32C: "float",
 	}
 )
 
@@ -98,28 +97,4 @@ func (e *emitter) store(n *ir.Node) {
 		guard = fmt.Sprintf("if (%s != 0u) ", e.values[n.Args[2].ID])
 	}
 	e.line("%s*%s = %s;", guard, e.pointer(typ, access.BaseOf(n), int(n.Imm)), v)
-}
-
-// fragment transposes B and C, whose lines in memory are their columns.
-func (e *emitter) fragment(n *ir.Node) {
-	switch n.Op {
-	case ir.OpConst:
-		element := map[bool]string{false: "half", true: "float"}[n.Type == ir.FragmentC]
-		e.define(n, "make_filled_simdgroup_matrix<%s, 8, 8>(0.0f)", element)
-		return
-	case ir.OpMMA:
-		e.line("%s %s;", types[n.Type], e.own(n))
-		e.line("simdgroup_multiply_accumulate(%s, %s);", e.own(n), strings.Join(e.valuesOf(n.Args), ", "))
-		return
-	}
-	place := fmt.Sprintf("%s, %d", e.pointer(elements[n.Elem], access.Base{Buffer: n.Buffer, Node: n.Args[0]}, int(n.Imm)), int(n.Stride)/n.Elem.Size())
-	if n.Elem != ir.F16A {
-		place += ", ulong2(0, 0), true"
-	}
-	if n.Op == ir.OpStore {
-		e.line("simdgroup_store(%s, %s);", e.values[n.Args[1].ID], place)
-		return
-	}
-	e.line("%s %s;", types[n.Type], e.own(n))
-	e.line("simdgroup_load(%s, %s);", e.own(n), place)
 }

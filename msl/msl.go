@@ -17,9 +17,6 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// matrix is the one shape that simdgroups multiply.
-var matrix = ir.Shape{M: 8, N: 8, K: 8}
-
 // Emit returns the source of a program from codegen.LowerGPU.
 func Emit(k *ir.Kernel) ([]byte, error) {
 	grid, err := k.Grid()

@@ -96,6 +96,10 @@ func (p *program) lintName(i int) error {
 		p.structs[next] = true
 	case p.isType(t.text):
 		return p.lintType(i)
+	case t.text == "thread_elements":
+		if !p.match(i-1, ".", "", "(", ")", "[", "0", "]") && !p.match(i-1, ".", "", "(", ")", "[", "1", "]") {
+			return t.errorf("a thread has only the elements m.thread_elements()[0] and [1]")
+		}
 	case keywords[t.text] || spaces[t.text] || p.match(i-2, "kernel", ""):
 	case next == "(" || next == "<" && p.isType(p.get(i+2).text) && p.get(i+3).text != "(":
 		name := t.text

@@ -172,6 +172,22 @@ else simdgroup_store(sum, (threadgroup float*)result + row * 16u + column, 16);
 threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 for (uint i = lane; i < 256u; i += 128u) ((device float*)out)[i] = result[i];`
 
+// The rows and columns are those of get_coord in MLX's steel/gemm/mma.h.
+func TestThreadsHoldTheElementsThatMLXExpects(t *testing.T) {
+	k, got := compile(t, `simdgroup_float8x8 m;
+m.thread_elements()[0] = float(2u * member); m.thread_elements()[1] = m.thread_elements()[0] + 1.0f;
+simdgroup_store(m, (device float*)out);`), make([]float32, 64)
+	if err := k.Run(one, 32, arguments(make([]byte, 4), raw(got), 0, 0)); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 64 {
+		member, quad := i/2, i/8
+		if row, column := quad&4+member/2%4, quad&2*2+member%2*2+i%2; got[8*row+column] != float32(i) {
+			t.Errorf("row %d, column %d has %g, want %d", row, column, got[8*row+column], i)
+		}
+	}
+}
+
 func TestMatrixProduct(t *testing.T) {
 	k, random := compile(t, product), rand.New(rand.NewPCG(1, 2))
 	values, x := make([]float32, 512), make([]uint16, 512)

@@ -35,7 +35,15 @@ static Fiber* whole_simdgroup() {
     return simdgroup();
 }
 
-// Thread i holds elements 2i and 2i + 1 of the rows laid end to end. The origin is in memory's columns and rows.
+// holder returns the thread that has element i of the rows laid end to end, as its element i % 2. The layout is the one
+// that tinygrad has for Apple's GPUs: from the lowest, a thread's bits are bit 1 of the column, bits 0 and 1 of the row,
+// bit 2 of the column and bit 2 of the row.
+static Fiber& holder(Fiber* all, u32 i) {
+    u32 row = i / 8, column = i % 8;
+    return all[(column >> 1 & 1) | (row & 3) << 1 | (column >> 2) << 3 | (row >> 2) << 4];
+}
+
+// The origin is in memory's columns and rows.
 EXPORT void __sim_matrix_move(float* mine, bool out, u64 address, u32 size, u64 stride, u64 x, u64 y, bool transpose) {
     machine->fiber->wait = {Wait::MOVE, {address, stride, x, y, transpose}, mine};
     if (!meet()) return;
@@ -44,8 +52,8 @@ EXPORT void __sim_matrix_move(float* mine, bool out, u64 address, u32 size, u64 
     for (u32 i = 0; i < 64; i++) {
         u64 row = transpose ? i % 8 : i / 8, column = transpose ? i / 8 : i % 8;
         u64 at = address + ((y + row) * stride + x + column) * size;
-        u32 who = MATRIX + all[i / 2].index;
-        float* element = (float*)all[i / 2].wait.result + i % 2;
+        u32 who = MATRIX + holder(all, i).index;
+        float* element = (float*)holder(all, i).wait.result + i % 2;
         _Float16 narrow;
         if (out) {
             narrow = *element;
@@ -66,16 +74,17 @@ EXPORT void __sim_matrix_multiply(float* d, u32 size, const float* a, const floa
     if (!meet()) return;
     Fiber* all = whole_simdgroup();
     float left[64], right[64], sum[64];
-    for (u32 i = 0; i < WIDTH; i++) {
-        memcpy(left + 2 * i, all[i].wait.a, 8);
-        memcpy(right + 2 * i, all[i].wait.b, 8);
-        memcpy(sum + 2 * i, all[i].wait.c, 8);
+    for (u32 i = 0; i < 64; i += 2) {
+        const Wait& held = holder(all, i).wait;
+        memcpy(left + i, held.a, 8);
+        memcpy(right + i, held.b, 8);
+        memcpy(sum + i, held.c, 8);
     }
     for (u32 row = 0; row < 64; row += 8)
         for (u32 k = 0; k < 8; k++)
             for (u32 column = 0; column < 8; column++)
                 sum[row + column] = __builtin_fmaf(left[row + k], right[8 * k + column], sum[row + column]);
-    for (u32 i = 0; i < 64; i++) ((float*)all[i / 2].wait.result)[i % 2] = size == 2 ? float(_Float16(sum[i])) : sum[i];
+    for (u32 i = 0; i < 64; i++) ((float*)holder(all, i).wait.result)[i % 2] = size == 2 ? float(_Float16(sum[i])) : sum[i];
     resume(all);
 }
 
