@@ -39,13 +39,11 @@ func edited(t *testing.T, k *hal.Kernel, edits ...string) *hal.Kernel {
 	return &changed
 }
 
-// flush does what Vulkan lets a driver do: it unpacks a subnormal f16 as zero.
-var flush = []string{
-	`%uint = OpTypeInt 32 0`, "$0\n%exponentBits = OpConstant %uint 31744\n%noBits = OpConstant %uint 0",
-	`(%\w+) = (OpExtInst \S+ \S+ UnpackHalf2x16) (%\w+)`, `${1}_e = OpBitwiseAnd %uint $3 %exponentBits
-		${1}_tiny = OpIEqual %bool ${1}_e %noBits
-		${1}_flushed = OpSelect %uint ${1}_tiny %noBits $3
-		$1 = $2 ${1}_flushed`,
+// onTheWorstDriver unpacks a subnormal f16 as zero, among other things.
+func onTheWorstDriver(k *hal.Kernel) *hal.Kernel {
+	changed := *k
+	changed.Code, changed.Hash = vktest.Worst(k.Code), k.Hash+" at its worst"
+	return &changed
 }
 
 func TestSubnormalScalesOnADriverThatFlushesThem(t *testing.T) {
@@ -65,11 +63,11 @@ func TestSubnormalScalesOnADriverThatFlushesThem(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := hal.CheckAtStart(driver, edited(t, k, flush...)); err != nil {
+		if err := hal.CheckAtStart(driver, onTheWorstDriver(k)); err != nil {
 			t.Error(err)
 		}
 		// With no magnitude counting as subnormal, every scale goes through the driver's own conversion.
-		trusting := edited(t, k, append(flush, `(OpSLessThan %bool %\w+) %uint_1024`, "$1 %noBits")...)
+		trusting := onTheWorstDriver(edited(t, k, `%uint = OpTypeInt 32 0`, "$0\n%none = OpConstant %uint 0", `(OpSLessThan %bool %\w+) %uint_1024`, "$1 %none"))
 		if err := hal.CheckAtStart(driver, trusting); err == nil || !strings.Contains(err.Error(), "wrongly") {
 			t.Errorf("%s loses its subnormal scales, and the start-up check says %v", k.Name, err)
 		}
