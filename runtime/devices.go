@@ -10,7 +10,6 @@ import (
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/runtime/internal/exec"
-	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -32,12 +31,12 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 	return nil
 }
 
-// placeOnEither falls back from the GPU to the CPU, unless a GPU was asked for by name or the fault is an override's.
+// placeOnEither falls back from the GPU to the CPU, unless a GPU was asked for by name or the failure is [final].
 func (m *Model) placeOnEither(ctx context.Context, g *graph.Graph) (err error) {
 	o := m.options
-	if o.Device != "cpu" && o.GPULayers != 0 && m.placement.Stream == nil {
+	if o.Device != "cpu" && o.GPULayers != 0 {
 		switch err := m.placeOnAGPU(ctx, g); {
-		case err == nil || o.Device != "auto" || errors.As(err, new(override.Error)):
+		case err == nil || o.Device != "auto" || final(err):
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -46,9 +45,17 @@ func (m *Model) placeOnEither(ctx context.Context, g *graph.Graph) (err error) {
 			m.placement.Overrides.LeaveGPU()
 		}
 	}
+	if m.placement.Stream != nil {
+		g = g.WithForesight(g.Layers())
+	}
 	m.fitCache(g)
 	m.device, err = m.hardware.CPU().Load(ctx, g, m.placement)
 	return err
+}
+
+// final reports whether a failure is the fault of an override or of a setting, which no other device should hide.
+func final(err error) bool {
+	return errors.As(err, new(override.Error)) || errors.As(err, new(*gpus.IndexError))
 }
 
 // gpuContext bounds the context unless one is asked for, because a GPU pays for all of its cache at once.
@@ -59,27 +66,33 @@ const gpuContext = 8192
 func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
 	var unstarted, failure error
 	for cards, err := range gpus.Find(m.options.Device) {
-		var dev *gpu.Device
+		var f *fitter
 		if err == nil {
-			dev, err = m.hardware.Start(cards.All[cards.Main])
+			f, err = m.newFitter(cards, g, m.gpuPlacement(g))
+		}
+		if err == nil {
+			err = f.start(f.main)
+		}
+		if final(err) {
+			return cmp.Or(failure, err)
 		}
 		if err != nil {
 			unstarted = cmp.Or(unstarted, err)
 			continue
 		}
 		if failure != nil {
-			fmt.Fprintf(m.options.Log, "%v; trying %s\n", failure, dev.Info().Box.Device)
+			fmt.Fprintf(m.options.Log, "%v; trying %s\n", failure, f.main.Box.Device)
 			m.placement.Overrides.LeaveGPU()
 		}
-		failure = m.placeOnGPU(ctx, dev, g)
-		if failure == nil || errors.Is(failure, hal.ErrOutOfMemory) || errors.As(failure, new(override.Error)) || ctx.Err() != nil {
+		failure = m.placeOnCards(ctx, f)
+		if failure == nil || errors.Is(failure, hal.ErrOutOfMemory) || final(failure) || ctx.Err() != nil {
 			return failure
 		}
 	}
 	return cmp.Or(failure, unstarted, hal.ErrNoDevice)
 }
 
-func (m *Model) placeOnGPU(ctx context.Context, dev *gpu.Device, g *graph.Graph) error {
+func (m *Model) gpuPlacement(g *graph.Graph) graph.Placement {
 	p := m.placement
 	if m.options.Context == 0 {
 		p.Context = min(p.Context, gpuContext)
@@ -89,62 +102,19 @@ func (m *Model) placeOnGPU(ctx context.Context, dev *gpu.Device, g *graph.Graph)
 		p.Context = min(p.Context, p.Tokens)
 	}
 	p.Selected, p.Layout = min(p.Selected, p.Tokens), m.options.layout(g, p, m.pooling)
-	d, layers, err := fit(ctx, m.hardware.CPU(), dev, g, p, m.options.GPULayers)
-	if err != nil {
-		if !errors.As(err, new(override.Error)) {
-			err = fmt.Errorf("%s: %w", dev.Info().Box.Model, err)
-		}
-		return err
-	}
-	m.device, m.placement = d, p
-	m.gpuLayers = layers
-	m.where = fmt.Sprintf("%s, %d of %d layers", dev.Info().Box.Model, layers, g.Layers())
-	return nil
+	return p
 }
 
-// fit gives the GPU the last layers: as many as are wanted, or if that is negative as many as it has room for.
-func fit(ctx context.Context, host *cpu.Device, dev *gpu.Device, g *graph.Graph, p graph.Placement, wanted int) (d graph.Executor, layers int, err error) {
-	free, least := dev.Free(), 1
-	layers = g.Layers()
-	if wanted > 0 {
-		layers = min(layers, wanted)
-		least = layers
+func (m *Model) placeOnCards(ctx context.Context, f *fitter) error {
+	d, a, err := f.load(ctx)
+	if err != nil {
+		return err
 	}
-	room := free / 10 * 9 // the driver and the screen need some too
-	for ; layers >= least; layers-- {
-		var onCPU *graph.Graph
-		onGPU := g
-		if layers < g.Layers() && !g.Splits(g.Layers()-layers) {
-			err = cmp.Or(err, fmt.Errorf("the last %d layers read the KV cache of earlier ones, and cannot go to a device without them", layers))
-			continue
-		} else if layers < g.Layers() {
-			onCPU, onGPU = g.Split(g.Layers() - layers)
-		}
-		needs, planErr := dev.Needs(onGPU, p)
-		if planErr != nil {
-			return nil, 0, planErr
-		}
-		if needs > room && (wanted < 0 || needs > free) {
-			err = fmt.Errorf("%w: %d layers with a context of %d take %d MiB, and it has %d; use fewer layers or a shorter context",
-				hal.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, free)>>20)
-			continue
-		}
-		d, err = dev.Load(ctx, onGPU, p)
-		if errors.Is(err, hal.ErrOutOfMemory) { // other programs hold some
-			room = needs / 4 * 3
-			continue
-		}
-		if err != nil {
-			return nil, 0, err
-		}
-		if onCPU == nil {
-			return d, layers, nil
-		}
-		first, err := host.Load(ctx, onCPU, p)
-		if err != nil {
-			return nil, 0, errors.Join(err, d.Close())
-		}
-		return split{d, first, first.Logits}, layers, nil
+	m.device, m.placement, m.where = d, f.p, f.describe(a)
+	m.gpuLayers = len(a.Layers) - count(a.Layers, graph.Host)
+	if graphs, _ := f.partition(a); f.p.Stream != nil && (graphs[graph.Host] == nil || !graphs[graph.Host].HasExperts()) {
+		fmt.Fprintln(m.options.Log, "all experts fit the GPU, so --moe-stream changes nothing without --cpu-moe")
+		m.placement.Stream = nil
 	}
-	return nil, 0, err
+	return nil
 }

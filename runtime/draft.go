@@ -22,7 +22,8 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 		o.Tune = "use"
 	}
 	m.draft, err = open(ctx, o.DraftModel, Options{
-		On: (*device.Device)(m.hardware), Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
+		On: (*device.Device)(m.hardware), Device: o.Device, GPULayers: -1, MainGPU: o.MainGPU,
+		ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
 		MaxContext: m.Context(), Sequences: o.texts(), KeyType: o.KeyType, ValueType: o.ValueType,
 		Tune: o.Tune, TuneFile: o.TuneFile, Log: o.Log,
 	})

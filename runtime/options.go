@@ -20,6 +20,15 @@ type Options struct {
 	Threads      int    // for a pass with one token
 	BatchThreads int    // for a pass with more
 
+	// TensorSplit is each GPU's share of the layers, such as "3,1". Without it the main GPU is filled first, and then the API's
+	// other cards. MainGPU, such as "0", is its place among them.
+	TensorSplit, MainGPU string
+
+	// CPUMoE is "on" to keep all experts on the CPU, while the rest of their layers is on a GPU. CPUMoELayers does that for so
+	// many first layers. By default it is done for as few as leave the GPUs room.
+	CPUMoE       string
+	CPUMoELayers int
+
 	// On is a device to share with other models, in place of one that Device names.
 	On *device.Device
 
@@ -54,8 +63,8 @@ type Options struct {
 	// between. A shorter key, such as "MatMul", means each tunable that starts so and has the variant as a candidate.
 	Pin string
 
-	// MoEStream is "on" or "off": whether a model's experts stay on disk, and are read as they are needed into a cache of
-	// MoEStreamCache MiB. That runs on the CPU. To give only the size means "on".
+	// MoEStream is "on" or "off": whether the CPU's experts stay on disk, and are read as they are needed into a cache of
+	// MoEStreamCache MiB. To give only the size means "on".
 	MoEStream      string
 	MoEStreamCache int
 
@@ -100,6 +109,13 @@ func (o *Options) complete() error {
 		o.MoEStream = cmp.Or(o.MoEStream, "on")
 	}
 	if err := cmp.Or(fill(&o.MoEStream, settings.MoEStream), fill(&o.MoEStreamCache, settings.MoEStreamCache)); err != nil {
+		return err
+	}
+	if o.CPUMoELayers != 0 {
+		o.CPUMoE = cmp.Or(o.CPUMoE, "off")
+	}
+	if err := cmp.Or(fill(&o.CPUMoE, settings.CPUMoE), fill(&o.CPUMoELayers, settings.CPUMoELayers),
+		fill(&o.TensorSplit, settings.TensorSplit), fill(&o.MainGPU, settings.MainGPU)); err != nil {
 		return err
 	}
 	if o.Log == nil {

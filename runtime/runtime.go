@@ -116,9 +116,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if m.placement.Prepared, err = preparedStore(file.Paths(), options.Log); err != nil {
 		return nil, err
 	}
-	if err = m.planStream(file, loaded.Graph); err != nil {
-		return nil, err
-	}
+	m.planStream(file, loaded.Graph)
 	if err = m.place(ctx, loaded.Graph); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}

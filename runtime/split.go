@@ -2,67 +2,142 @@ package runtime
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// split is a model whose first layers are on one device, and whose others and logits are on a second.
+// split is a model on several devices, whose stages run one after another.
 type split struct {
-	graph.Executor // the second
-	first          graph.Executor
-	handOver       func(token int) []float32
+	graph.Executor        // the last part's, which makes the logits
+	parts          []part // in the order of their layers
+	stages         []stage
+	twins          []twin
+	depth          int // that a shortened pass stops at on each device
 }
 
-func (s split) Forward(b *graph.Batch) error {
-	if err := s.first.Forward(b); err != nil {
-		return err
+// A part is one device's share of a model.
+type part struct {
+	graph.Executor
+	name string // as --device spells it
+}
+
+type stage struct {
+	graph.Stage
+	part
+	output func(graph.Tensor, int) []float32 // the part's, bound once so that a pass allocates nothing
+}
+
+// newSplit takes the parts by their devices' numbers.
+func newSplit(parts map[int]part, order []graph.Stage) *split {
+	s := &split{Executor: parts[order[len(order)-1].Device].Executor}
+	if host, ok := parts[graph.Host]; ok {
+		s.parts = []part{host}
 	}
-	b.Input = s.handOver
-	return s.Executor.Forward(b)
-}
-
-func (s split) CopyState(from, to int32) {
-	s.first.CopyState(from, to)
-	s.Executor.CopyState(from, to)
-}
-
-func (s split) ElementBytes(a graph.Area) int {
-	return s.first.ElementBytes(a) + s.Executor.ElementBytes(a)
-}
-func (s split) Arithmetic() string { return s.first.Arithmetic() + s.Executor.Arithmetic() }
-
-func (s split) Transfer(t graph.Transfer) error {
-	rest, n := t, s.first.ElementBytes(t.Area)
-	rest.Data = nil
-	for _, data := range t.Data {
-		rest.Data = append(rest.Data, data[n:])
+	for _, at := range order {
+		p := parts[at.Device]
+		s.stages = append(s.stages, stage{at, p, p.Output})
+		if !slices.Contains(s.parts, p) {
+			s.parts = append(s.parts, p)
+		}
 	}
-	return errors.Join(s.first.Transfer(t), s.Executor.Transfer(rest))
+	s.twins = pairTwins(s.Tables())
+	return s
 }
 
-func (s split) Close() error { return errors.Join(s.first.Close(), s.Executor.Close()) }
-
-func (s split) Tables() []*dispatch.Table { return append(s.first.Tables(), s.Executor.Tables()...) }
-
-func (s split) of(t *dispatch.Tunable) graph.Executor {
-	if slices.Contains(s.first.Tables(), t.Table) {
-		return s.first
+func (s *split) Forward(b *graph.Batch) error {
+	defer func() { b.Stage, b.Input = 0, nil }()
+	for i := range s.twins {
+		s.twins[i].follow()
 	}
-	return s.Executor
+	for _, stage := range s.stages {
+		if s.depth > 0 && stage.Depth >= s.depth {
+			continue
+		}
+		b.Stage = stage.Index
+		if err := stage.Forward(b); err != nil {
+			return fmt.Errorf("%s: %w", stage.name, err)
+		}
+		b.Input = stage.output
+	}
+	return nil
 }
 
-func (s split) Dispatches(t *dispatch.Tunable) int { return s.of(t).Dispatches(t) }
-
-func (s split) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) { return s.of(t).Repeat(t, n) }
-
-func (s split) Shorten(layers int) { s.first.Shorten(layers) }
-
-func (s split) Profile(on bool) dispatch.Costs {
-	costs := s.first.Profile(on)
-	for i := range costs {
-		costs[i].Name += " (" + s.first.Box().Device + ")"
+// Shorten leaves the first layers of each device, so that all of their tunables still count. What a device is then handed is
+// stale, but never the choice of experts: their stage is skipped with its router's.
+func (s *split) Shorten(layers int) {
+	s.depth = layers
+	for _, p := range s.parts {
+		p.Shorten(layers)
 	}
-	return append(costs, s.Executor.Profile(on)...)
+}
+
+func (s *split) CopyState(from, to int32) {
+	for _, p := range s.parts {
+		p.CopyState(from, to)
+	}
+}
+
+func (s *split) ElementBytes(a graph.Area) (n int) {
+	for _, p := range s.parts {
+		n += p.ElementBytes(a)
+	}
+	return n
+}
+
+func (s *split) Arithmetic() (all string) {
+	for _, p := range s.parts {
+		all += p.Arithmetic()
+	}
+	return all
+}
+
+func (s *split) Transfer(t graph.Transfer) error {
+	t.Data = slices.Clone(t.Data)
+	for _, p := range s.parts {
+		if err := p.Transfer(t); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+		n := p.ElementBytes(t.Area)
+		for i := range t.Data {
+			t.Data[i] = t.Data[i][n:]
+		}
+	}
+	return nil
+}
+
+func (s *split) Close() (err error) {
+	for _, p := range s.parts {
+		err = errors.Join(err, p.Close())
+	}
+	return err
+}
+
+func (s *split) Tables() (all []*dispatch.Table) {
+	for _, p := range s.parts {
+		all = append(all, p.Tables()...)
+	}
+	return all
+}
+
+func (s *split) of(t *dispatch.Tunable) part {
+	return s.parts[slices.IndexFunc(s.parts, func(p part) bool { return slices.Contains(p.Tables(), t.Table) })]
+}
+
+func (s *split) Dispatches(t *dispatch.Tunable) int { return s.of(t).Dispatches(t) }
+
+func (s *split) Repeat(t *dispatch.Tunable, n int) (dispatch.Cost, error) {
+	return s.of(t).Repeat(t, n)
+}
+
+func (s *split) Profile(on bool) (all dispatch.Costs) {
+	for _, p := range s.parts[:len(s.parts)-1] {
+		for _, c := range p.Profile(on) {
+			c.Name += " (" + p.name + ")"
+			all = append(all, c)
+		}
+	}
+	return append(all, s.Executor.Profile(on)...)
 }

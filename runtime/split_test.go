@@ -9,7 +9,7 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
-// Each device makes the per-layer embeddings for itself, and has its own part of each state.
+// The per-layer embeddings are handed over too, and each device has its own part of each state.
 func TestASplitModelKeepsItsInputsAndItsStates(t *testing.T) {
 	vktest.Setenv(t, vktest.Discrete)
 	t.Setenv("CROWN_HOME", t.TempDir())

@@ -79,7 +79,6 @@ func TestWhatStreamingRefuses(t *testing.T) {
 		_, err := runtime.Open(t.Context(), path, o)
 		wantError(t, err, parts...)
 	}
-	refused(runtime.Options{MoEStream: "on", Device: "vulkan"}, "only on the CPU", "--device vulkan")
 	shape.Experts, shape.ExpertFFN = 3, 512 // one of which takes 1.5 MiB in F32
 	_, err := runtime.Open(t.Context(), writeModel(t, shape, "F32"), runtime.Options{MoEStreamCache: smallCache})
 	wantError(t, err, "is 1M, and this model needs at least")

@@ -120,7 +120,7 @@ func (t *tuner) conclude(searches []*search) (err error) {
 // wanted lists what a phase has to decide. A kernel that serves every class goes with prefill, where it takes the most.
 func (t *tuner) wanted(p *phase) (tunables []*dispatch.Tunable, threads, others []*search) {
 	fresh := func(table *dispatch.Table, name string) bool {
-		return !slices.ContainsFunc(t.searches, func(s *search) bool { return s.decided && s.key == table.Box.Device+name })
+		return !slices.ContainsFunc(t.searches, func(s *search) bool { return s.decided && s.key == table.Box.String()+name })
 	}
 	for _, c := range t.Tunables() {
 		missing := c.Source == dispatch.ByDefault && c.Major()

@@ -16,15 +16,15 @@ func flagsOf(list ...settings.Any) (flags []cli.Flag) {
 	for _, s := range list {
 		info := s.Describe()
 		usage := fmt.Sprintf("%s [$%s]", info.Help, info.Env)
-		if info.Type == settings.Switch {
-			flags = append(flags, &cli.BoolFlag{Name: info.Flag, Usage: usage})
-			continue
-		}
-		flag := &cli.StringFlag{Name: info.Flag, Usage: usage, DefaultText: info.Default}
+		var aliases []string
 		if info.Short != "" {
-			flag.Aliases = []string{info.Short}
+			aliases = []string{info.Short}
 		}
-		flags = append(flags, flag)
+		if info.Type == settings.Switch {
+			flags = append(flags, &cli.BoolFlag{Name: info.Flag, Aliases: aliases, Usage: usage})
+		} else {
+			flags = append(flags, &cli.StringFlag{Name: info.Flag, Aliases: aliases, Usage: usage, DefaultText: info.Default})
+		}
 	}
 	return flags
 }
@@ -50,7 +50,8 @@ func modelFlags(more ...cli.Flag) []cli.Flag {
 
 // computeFlags are those of every command that runs a model.
 func computeFlags(more ...cli.Flag) []cli.Flag {
-	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.ISA, settings.Tune, settings.TuneFile,
+	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.TensorSplit, settings.MainGPU,
+		settings.CPUMoE, settings.CPUMoELayers, settings.ISA, settings.Tune, settings.TuneFile,
 		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch,
 		settings.KeyType, settings.ValueType, settings.MoEStream, settings.MoEStreamCache))
 }

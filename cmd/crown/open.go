@@ -50,6 +50,11 @@ func options(c *cli.Command) (runtime.Options, error) {
 	if o.GPULayers == 0 {
 		o.Device = "cpu"
 	}
+	o.TensorSplit, o.MainGPU = value(c, settings.TensorSplit, &err), value(c, settings.MainGPU, &err)
+	o.CPUMoE, o.CPUMoELayers = value(c, settings.CPUMoE, &err), value(c, settings.CPUMoELayers, &err)
+	if c.IsSet(settings.CPUMoELayers.Flag) && !c.IsSet(settings.CPUMoE.Flag) {
+		o.CPUMoE = "off"
+	}
 	o.MoEStream, o.MoEStreamCache = value(c, settings.MoEStream, &err), value(c, settings.MoEStreamCache, &err)
 	if c.IsSet(settings.MoEStreamCache.Flag) && !c.IsSet(settings.MoEStream.Flag) {
 		o.MoEStream = "on"

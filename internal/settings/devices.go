@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -51,4 +52,47 @@ func SplitDevice(device string) (kind string, indexes []int) {
 		kind, indexes = parts[1], append(indexes, index)
 	}
 	return kind, indexes
+}
+
+// place declares a position in a list, or "auto". Its value is text, so that a field of 0 differs from one that is not set.
+func place(info Info) *Setting[string] {
+	return declare(info, "integer|auto", func(text string) (string, error) {
+		if text == "auto" {
+			return text, nil
+		}
+		n, err := parseInt(text, 0, 9999)
+		return strconv.Itoa(n), err
+	})
+}
+
+// proportions declares a list that [Shares] takes apart.
+func proportions(info Info) *Setting[string] {
+	return declare(info, "text", func(text string) (string, error) {
+		_, err := parseShares(text)
+		return text, err
+	})
+}
+
+// Shares takes a value of [TensorSplit] apart. It leaves out the zeros at the end, so all zeros are no list, as in llama.cpp.
+func Shares(text string) []float64 {
+	shares, _ := parseShares(text)
+	return shares
+}
+
+func parseShares(text string) (shares []float64, _ error) {
+	if text == "" {
+		return nil, nil
+	}
+	var all []float64
+	for field := range strings.SplitSeq(strings.ReplaceAll(text, "/", ","), ",") {
+		share, err := strconv.ParseFloat(strings.TrimSpace(field), 32)
+		if err != nil || !(share >= 0 && share <= math.MaxFloat32) {
+			return nil, errors.New("must be a share of 0 or more for each GPU, with commas between, such as 3,1")
+		}
+		all = append(all, share)
+		if share > 0 {
+			shares = all
+		}
+	}
+	return shares, nil
 }

@@ -16,6 +16,14 @@ var (
 		Help: "what runs the kernels; GPUs of one API can be named by the indexes that crown doctor shows"})
 	GPULayers = layerCount(Info{Flag: "n-gpu-layers", Short: "ngl", Env: "CROWN_N_GPU_LAYERS", Default: "auto",
 		Help: "layers on the GPU, from the last back; auto is as many as fit, and 0 uses no GPU"})
+	TensorSplit = proportions(Info{Flag: "tensor-split", Short: "ts", Env: "CROWN_TENSOR_SPLIT",
+		Help: "each GPU's share of the layers, such as 3,1; unset, the main GPU is filled first, and then the others"})
+	MainGPU = place(Info{Flag: "main-gpu", Short: "mg", Env: "CROWN_MAIN_GPU", Default: "auto",
+		Help: "the GPU that is filled first, counted from 0 among those in use; auto is the first that --device names, or else the largest"})
+	CPUMoE = toggle(Info{Flag: "cpu-moe", Short: "cmoe", Env: "CROWN_CPU_MOE", Default: "off",
+		Help: "keep all of a model's experts on the CPU, and the rest on the GPU"})
+	CPUMoELayers = integer(Info{Flag: "n-cpu-moe", Short: "ncmoe", Env: "CROWN_N_CPU_MOE", Default: "0",
+		Help: "keep the experts of so many first layers on the CPU; 0 keeps only those that do not fit the GPU"}, 0)
 	ISA = text(Info{Flag: "isa", Env: "CROWN_ISA",
 		Help: "highest instruction set to use, such as portable, avx2 or avx512; unset, the CPU's best"})
 	Tune = choice(Info{Flag: "tune", Env: "CROWN_TUNE", Default: "use",
@@ -54,7 +62,7 @@ var (
 	ImageCache = size(Info{Env: "CROWN_IMAGE_CACHE", Default: "16G",
 		Help: "most prepared weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
 	MoEStream = toggle(Info{Flag: "moe-stream", Env: "CROWN_MOE_STREAM", Default: "off",
-		Help: "leave a model's experts on disk and read them as they are needed, on the CPU"})
+		Help: "leave the CPU's experts on disk and read them as they are needed"})
 	MoEStreamCache = size(Info{Flag: "moe-stream-cache", Env: "CROWN_MOE_STREAM_CACHE", Default: "0",
 		Help: "memory for streamed experts; 0 takes half of what the other weights leave; the flag implies --moe-stream"}, 0)
 )

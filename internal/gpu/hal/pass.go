@@ -15,6 +15,9 @@ type Pass struct {
 // Record cuts steps into submissions, and sets their waits.
 func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
 	p := &Pass{steps: steps}
+	if len(steps) == 0 {
+		return p, nil
+	}
 	for _, part := range submissions(steps, driver.Info().submissionMACs()) {
 		placeWaits(part)
 		for i := 0; timed && i < len(part); i++ { // or one step's time would hide in another's
@@ -33,6 +36,9 @@ func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
 // Run returns when the steps have ended. It queues them all before it waits, so that the device is never idle.
 func (p *Pass) Run() error {
 	last := len(p.recordings) - 1
+	if last < 0 {
+		return nil
+	}
 	for _, r := range p.recordings[:last] {
 		if err := r.Queue(); err != nil {
 			return err

@@ -75,8 +75,7 @@ func gemma4(l *loader) {
 	l.finish(g.Norm(x, l.top().rmsNorm("output_norm")), table)
 }
 
-// layerInputs is every layer's own embedding, side by side. It looks the tokens up for itself, apart from the residual
-// stream, so that a second device can do the same.
+// layerInputs is every layer's own embedding, side by side.
 func (l *loader) layerInputs(table *graph.Matrix, own int) graph.Tensor {
 	g, top, all := l.Graph, l.top(), l.layers*own
 	// The scale of the embedding and that of its projection cancel.

@@ -10,7 +10,9 @@ type Batch struct {
 	Selected          []int32 // indexes of the tokens whose logits are wanted, in order
 	Greedy            bool    // only the best of those is wanted
 
-	Input func(token int) []float32 // for the second part of a split graph
+	// Each part of a split graph is given the batch once for each of its stages, with the [Executor.Output] of the stage before.
+	Stage int
+	Input func(t Tensor, row int) []float32
 }
 
 // Run is the consecutive tokens [From, To) of a batch that continue one sequence.

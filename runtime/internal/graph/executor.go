@@ -13,6 +13,8 @@ type Executor interface {
 	Box() sidecar.Box
 	// Forward runs the graph on a batch that is within the device's limits.
 	Forward(b *Batch) error
+	// Output returns a row of a tensor that the last [Stage] hands over. It is valid until the next.
+	Output(t Tensor, row int) []float32
 	// CopyState copies one state to another, or from [NoState] empties it. The next pass reports a failure.
 	CopyState(from, to int32)
 	// ElementBytes is the size of an area's elements.

@@ -12,6 +12,7 @@ type Kind string
 const (
 	Rowwise        Kind = "Rowwise"        // one call of Kernel, in which a row needs no other; with no result it changes its first input
 	Input          Kind = "Input"          // → the rows of [Batch.Input]
+	Output         Kind = "Output"         // x → nothing; its rows are those of [Executor.Output]
 	Embed          Kind = "Embed"          // → the row of Matrices[0] for each token
 	EmbedPosition  Kind = "EmbedPosition"  // → its row for each position
 	Project        Kind = "Project"        // x → its product with each of Matrices

@@ -52,14 +52,11 @@ func (p Panel) RowBytes() int { return p.Blocks * p.Format.Activation().Bytes() 
 
 // Lower makes the graph's plan.
 func (g *Graph) Lower(placement Placement) *Plan {
-	if placement.Stream != nil {
-		g = g.withForesight()
-	}
 	p := &Plan{Placement: placement, Ops: compose(g.Ops), Shapes: g.Shapes, Result: g.Logits, Matrices: g.Matrices(), Caches: g.Caches()}
 	p.assignBuffers()
 	for i, op := range p.Ops {
 		switch op.Kind {
-		case Input, Select: // these only copy rows
+		case Input, Output, Select: // these only copy rows
 		case Embed, EmbedPosition:
 			p.use(op, kernels.Embed(op.Matrices[0].Format))
 		case Store:

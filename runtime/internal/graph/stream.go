@@ -20,14 +20,14 @@ func (g *Graph) HasExperts() bool {
 	return slices.ContainsFunc(g.Ops, func(op Op) bool { return op.Kind == ProjectExperts })
 }
 
-// withForesight returns a graph with the same results, in which each layer also applies the next layer's router to its own
-// router's input. The residual stream changes slowly, so that is a good guess at the next layer's choices. It becomes the third
-// input of the layer's first [ProjectExperts].
-func (g *Graph) withForesight() *Graph {
-	out := &Graph{Ops: slices.Clone(g.Ops), Shapes: slices.Clone(g.Shapes), Logits: g.Logits}
+// WithForesight returns a graph with the same results, for streaming the experts of so many first layers. Each of those also
+// applies the next one's router to its own router's input. The residual stream changes slowly, so that is a good guess at the next
+// layer's choices. It becomes the third input of the layer's first [ProjectExperts].
+func (g *Graph) WithForesight(layers int) *Graph {
+	out := &Graph{Ops: slices.Clone(g.Ops), Shapes: slices.Clone(g.Shapes), Logits: g.Logits, layers: slices.Clone(g.layers)}
 	var next []Op // the next layer's router, its bias if any, and its Route
 	for route, op := range slices.Backward(g.Ops) {
-		if op.Kernel != kernels.Route {
+		if op.Kernel != kernels.Route || g.layerOf(route) >= layers {
 			continue
 		}
 		router := slices.IndexFunc(g.Ops, func(maker Op) bool { return slices.Contains(maker.Out, op.In[0]) })
@@ -43,6 +43,9 @@ func (g *Graph) withForesight() *Graph {
 			last.Out = []Tensor{out.tensor(shape), out.tensor(shape)}
 			out.Ops[route+1].In = append(slices.Clip(out.Ops[route+1].In), last.Out[0])
 			out.Ops = slices.Insert(out.Ops, route+1, guess...)
+			for later := g.layerOf(route) + 1; later < len(g.layers); later++ {
+				out.layers[later] += len(guess)
+			}
 		}
 		next = g.Ops[router : route+1]
 	}

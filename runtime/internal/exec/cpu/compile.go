@@ -27,8 +27,11 @@ func (d *cpu) compile() error {
 		return err
 	}
 	var fed *feed // by the last op, for the next
-	for _, op := range d.Ops {
-		if op.Fused {
+	for stage, op := range d.Staged() {
+		if stage == len(d.stages) {
+			d.stages = append(d.stages, len(d.dispatches))
+		}
+		if op.Fused || op.Kind == graph.Output {
 			continue
 		}
 		input := fed
@@ -58,7 +61,7 @@ func (d *cpu) compile() error {
 			d.dispatches = append(d.dispatches, attention.layer(op, fed))
 		default:
 			for _, step := range op.Steps() {
-				s, kernel := d.stage(step)
+				s, kernel := d.link(step)
 				d.chain(step.Name(), d.tensors[step.Subject()].Domain, s, kernel)
 			}
 		}
@@ -69,8 +72,8 @@ func (d *cpu) compile() error {
 	return nil
 }
 
-// A stage does one op for one token.
-type stage func(w *worker, token int)
+// A link does one op for one token.
+type link func(w *worker, token int)
 
 // A chain is consecutive ops that need nothing of other tokens. It takes each token through all of them while its rows
 // are in the nearest cache.
@@ -79,17 +82,17 @@ type chain struct {
 	domain   graph.Domain
 	names    []string
 	name     string
-	stages   []stage
+	links    []link
 	kernels  []*dispatch.Tunable
-	operands []*operand // that its last stages fill
+	operands []*operand // that its last links fill
 	task     task
 	grain    int // tokens to a unit
 }
 
-// chain adds a stage to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
-func (d *cpu) chain(name string, domain graph.Domain, s stage, used ...*dispatch.Tunable) *chain {
+// chain adds a link to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
+func (d *cpu) chain(name string, domain graph.Domain, s link, used ...*dispatch.Tunable) *chain {
 	var c *chain
-	if n := len(d.dispatches); n > 0 {
+	if n := len(d.dispatches); n > d.stages[len(d.stages)-1] {
 		c, _ = d.dispatches[n-1].(*chain)
 	}
 	if c == nil || c.domain != domain {
@@ -97,7 +100,7 @@ func (d *cpu) chain(name string, domain graph.Domain, s stage, used ...*dispatch
 		c.task = c.units
 		d.dispatches = append(d.dispatches, c)
 	}
-	c.stages, c.kernels = append(c.stages, s), append(c.kernels, used...)
+	c.links, c.kernels = append(c.links, s), append(c.kernels, used...)
 	if !slices.Contains(c.names, name) {
 		c.names = append(c.names, name)
 		c.name = strings.Join(c.names, "+")
@@ -119,7 +122,7 @@ func (c *chain) plan() job {
 
 func (c *chain) units(w *worker, from, to int) {
 	for token := from * c.grain; token < min(to*c.grain, c.d.batch.Rows(c.domain)); token++ {
-		for _, s := range c.stages {
+		for _, s := range c.links {
 			s(w, token)
 		}
 	}
@@ -127,13 +130,16 @@ func (c *chain) units(w *worker, from, to int) {
 
 func (c *chain) work() (string, int64, int64) { return c.name, 0, 0 }
 
-// stage binds an op to its kernel and buffers. It also returns the kernel's tunable, if that has one.
-func (d *cpu) stage(op graph.Op) (stage, *dispatch.Tunable) {
+// link binds an op to its kernel and buffers. It also returns the kernel's tunable, if that has one.
+func (d *cpu) link(op graph.Op) (link, *dispatch.Tunable) {
 	switch out := d.tensors[op.Subject()]; op.Kind {
 	case graph.Embed:
 		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Tokens[token] }), nil
 	case graph.EmbedPosition:
 		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Positions[token] }), nil
+	case graph.Input:
+		t := op.Out[0]
+		return func(_ *worker, row int) { copy(out.data[row*out.stride:], d.batch.Input(t, row)) }, nil
 	case graph.Select:
 		x := d.tensors[op.In[0]]
 		return func(_ *worker, i int) {
@@ -166,7 +172,7 @@ func (d *cpu) buffers(op graph.Op) (tensors []tensor) {
 }
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.
-func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) stage {
+func (d *cpu) lookUp(m *graph.Matrix, out tensor, id func(token int) int32) link {
 	kernel, table, size := d.variants.only(kernels.Embed(m.Format)), d.weights[m], m.RowBytes()
 	rows := make([]int32, quant.PanelRows)
 	for i := range rows {

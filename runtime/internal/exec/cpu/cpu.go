@@ -59,6 +59,7 @@ type cpu struct {
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
 	dispatches []phase
+	stages     []int // the dispatch that each starts with
 	attention  *attention
 	strips     [graph.Areas][]graph.Strip[[]byte]
 	logits     tensor
@@ -166,19 +167,18 @@ func (d *cpu) family(axis string, own *kernels.Kernel, others ...*kernels.Kernel
 func (d *cpu) Box() sidecar.Box { return d.table.Box }
 
 func (d *cpu) Forward(b *graph.Batch) error {
-	for _, run := range b.Runs {
-		if err := d.attention.reach(run.Pages); err != nil {
+	if b.Stage == 0 {
+		if err := d.begin(b); err != nil {
 			return graph.PassError{Err: err}
 		}
 	}
-	d.batch, d.threads = b, d.Threads
-	if len(b.Tokens) > 1 {
-		d.threads = d.BatchThreads
+	end := len(d.dispatches) - d.skipped
+	if b.Stage+1 < len(d.stages) {
+		end = min(end, d.stages[b.Stage+1])
+	} else {
+		defer d.store.endPass()
 	}
-	if d.store != nil {
-		defer d.store.EndPass(len(b.Tokens))
-	}
-	for _, job := range d.dispatches[:len(d.dispatches)-d.skipped] {
+	for _, job := range d.dispatches[min(d.stages[b.Stage], end):end] {
 		if d.costs == nil {
 			job.run()
 		} else {
@@ -189,6 +189,29 @@ func (d *cpu) Forward(b *graph.Batch) error {
 		}
 	}
 	return d.Prepared.Check()
+}
+
+// begin starts a pass.
+func (d *cpu) begin(b *graph.Batch) error {
+	for _, run := range b.Runs {
+		if err := d.attention.reach(run.Pages); err != nil {
+			return err
+		}
+	}
+	d.batch, d.threads = b, d.Threads
+	if len(b.Tokens) > 1 {
+		d.threads = d.BatchThreads
+	}
+	if d.store != nil {
+		d.store.endPass() // one that stopped before its last stage
+		d.store.tokens = len(b.Tokens)
+	}
+	return nil
+}
+
+func (d *cpu) Output(t graph.Tensor, row int) []float32 {
+	x := &d.tensors[t]
+	return x.data[row*x.stride:][:x.Width]
 }
 
 func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }

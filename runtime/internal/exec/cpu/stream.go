@@ -25,6 +25,15 @@ type store struct {
 	bytes    int                     // of the cache
 	args     [pager.Readers]abi.Args // for repacking what comes from the model's own files
 	err      error                   // that has ended this pass
+	tokens   int                     // of the pass, until it ends
+}
+
+// endPass does nothing without a store or a pass.
+func (s *store) endPass() {
+	if s != nil && s.tokens > 0 {
+		s.EndPass(s.tokens)
+		s.tokens = 0
+	}
 }
 
 // streamExperts sets up the store. Experts come from the prepared weights, the file that a resident model maps. Without that,

@@ -18,7 +18,7 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 		n := min(tokens, d.Tokens)
 		d.batch = &graph.Batch{
 			Tokens: make([]int32, n), Positions: make([]int32, n), Runs: []graph.Run{{To: n}},
-			Selected: make([]int32, min(n, d.Selected)), Greedy: true,
+			Selected: make([]int32, min(n, d.Selected)), Greedy: true, Stage: graph.EveryStage,
 		}
 		d.cutSpans()
 		steps, err := d.steps(nil)

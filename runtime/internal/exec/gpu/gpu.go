@@ -158,12 +158,7 @@ func (d *gpu) writeInputs() {
 	for _, l := range d.lookUps {
 		l.write(b)
 	}
-	if d.handover.Buffer != nil {
-		rows := view[float32](d.handover)
-		for token := range b.Tokens {
-			rows = rows[copy(rows, b.Input(token)):]
-		}
-	}
+	d.receive()
 }
 
 func (d *gpu) Logits(i int) []float32 {

@@ -27,11 +27,12 @@ type memory struct {
 
 	panel, partials, spare hal.Range // working memory: a projection's input, attention's segments, part of a lookup
 	grouping
+	handovers
 
-	positions, slots, selected, tables, handover hal.Range // the host writes these
-	ringSlots, ringTables, runs, ends            hal.Range // ends has the last position of each token's run
-	lookUps                                      []*lookUp
-	results, best                                hal.Range // and reads these
+	positions, slots, selected, tables hal.Range // the host writes these
+	ringSlots, ringTables, runs, ends  hal.Range // ends has the last position of each token's run
+	lookUps                            []*lookUp
+	results, best                      hal.Range // and reads these
 }
 
 // A part is as many rows of a matrix as one binding holds, or those rows of each expert's.
@@ -139,8 +140,6 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 		case graph.Embed, graph.EmbedPosition:
 			d.lookUps = append(d.lookUps, newLookUp(op, d.weights[op.Matrices[0]], d.Tokens, alloc))
 			spare = max(spare, d.tensors[op.Out[0]].Size)
-		case graph.Input:
-			d.handover = alloc(d.tensors[op.Out[0]].Size, hal.Staging)
 		case graph.Store:
 			if err := d.planCache(op.Cache, limit, alloc); err != nil {
 				return err
@@ -154,6 +153,7 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 	d.ringSlots, d.ringTables = alloc(d.slots.Size, hal.ToDevice), alloc(d.tables.Size, hal.ToDevice)
 	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice)
 	d.planGrouping(alloc)
+	d.planHandovers(alloc)
 	for _, s := range d.spans {
 		s.list = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice)
 	}

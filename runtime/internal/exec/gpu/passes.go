@@ -21,6 +21,7 @@ const keptPasses = 32
 // pass finds or records the present batch's. If there is no memory for that, it first frees all others on the device.
 func (d *gpu) pass() (*hal.Pass, error) {
 	d.key = binary.AppendUvarint(d.key, uint64(d.layers))
+	d.key = binary.AppendUvarint(d.key, uint64(d.batch.Stage))
 	for _, t := range d.tunables { // a recorded pass has the variants of its time
 		d.key = binary.AppendUvarint(d.key, uint64(slices.Index(t.Candidates, t.Selected)))
 	}
@@ -30,7 +31,7 @@ func (d *gpu) pass() (*hal.Pass, error) {
 		d.passes[0] = found
 		return found.Pass, nil
 	}
-	d.keepPasses(keptPasses - 1)
+	d.keepPasses(keptPasses*d.stages() - 1)
 	steps, err := d.steps(nil)
 	if err != nil {
 		return nil, err

@@ -27,14 +27,19 @@ type script struct {
 func (d *gpu) steps(only *dispatch.Tunable) ([]hal.Step, error) {
 	s := &script{gpu: d, only: only, sortedBy: -1}
 	layers := 0
-	for _, op := range d.Ops {
+	for stage, op := range d.Staged() {
 		if op.Kind == graph.Store || op.Kind == graph.Delta {
 			layers++
 		}
 		if only == nil && d.layers > 0 && layers > d.layers {
 			return s.steps, s.failure
 		}
-		s.op(op)
+		if only != nil || d.inStage(stage) {
+			s.op(op)
+		}
+	}
+	if !d.HasResult() || only == nil && !d.inStage(d.stages()-1) {
+		return s.steps, s.failure
 	}
 	if shape, logits := d.Shapes[d.Result], d.tensors[d.Result]; len(d.batch.Selected) > 0 {
 		n := len(d.batch.Selected)
@@ -98,8 +103,8 @@ func (s *script) op(op graph.Op) {
 		return
 	}
 	switch op.Kind {
-	case graph.Input:
-		s.copy(s.handover, out, 4*tokens*shape.Width)
+	case graph.Input, graph.Output:
+		s.handOver(op, tokens)
 	case graph.Embed, graph.EmbedPosition:
 		s.lookUp(op, out, tokens)
 	case graph.Project:

@@ -1,0 +1,31 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/runtime/internal/arch"
+	"github.com/crown/crown/runtime/internal/exec"
+)
+
+// Plan says where a model would go, without the time that it takes a stand-in to check its kernels.
+func Plan(ctx context.Context, path string, o Options) (where string) {
+	must(0, o.complete())
+	file := must(openFile(ctx, path, o))
+	defer func() { _ = file.Close() }()
+	loaded := must(arch.Load(file, o.Context))
+	m := &Model{options: o, placement: must(o.placement(loaded)), hardware: must(exec.Open(o.Device))}
+	defer func() { _ = m.hardware.Close() }()
+	for cards, err := range gpus.Find(o.Device) {
+		f := must(m.newFitter(must(cards, err), loaded.Graph, m.gpuPlacement(loaded.Graph)))
+		where = f.describe(must(f.plan()))
+	}
+	return where
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
