@@ -70,6 +70,10 @@ func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
 		if err == nil {
 			f, err = m.newFitter(cards, g, m.gpuPlacement(g))
 		}
+		if err == nil && f.keepsToCPU(ctx) {
+			m.options.GPULayers = 0
+			break
+		}
 		if err == nil {
 			err = f.start(f.main)
 		}

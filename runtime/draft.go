@@ -21,8 +21,12 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	if o.Tune != "off" { // "require" is about the model itself
 		o.Tune = "use"
 	}
+	layers := -1
+	if o.GPULayers == 0 {
+		layers = 0
+	}
 	m.draft, err = open(ctx, o.DraftModel, Options{
-		On: (*device.Device)(m.hardware), Device: o.Device, GPULayers: -1, MainGPU: o.MainGPU,
+		On: (*device.Device)(m.hardware), Device: o.Device, GPULayers: layers, MainGPU: o.MainGPU,
 		ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
 		MaxContext: m.Context(), Sequences: o.texts(), KeyType: o.KeyType, ValueType: o.ValueType,
 		Tune: o.Tune, TuneFile: o.TuneFile, Log: o.Log,

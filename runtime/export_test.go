@@ -2,10 +2,13 @@ package runtime
 
 import (
 	"context"
+	"testing"
+	"time"
 
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/exec"
+	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // Plan says where a model would go, without the time that it takes a stand-in to check its kernels.
@@ -21,6 +24,13 @@ func Plan(ctx context.Context, path string, o Options) (where string) {
 		where = f.describe(must(f.plan()))
 	}
 	return where
+}
+
+// SetProbe makes up the devices' times until the test ends.
+func SetProbe(t *testing.T, made func(context.Context, exec.Loader, graph.Placement) (time.Duration, error)) {
+	usual := probe
+	probe = made
+	t.Cleanup(func() { probe = usual })
 }
 
 func must[T any](v T, err error) T {

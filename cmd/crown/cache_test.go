@@ -60,13 +60,13 @@ func TestCacheRemovesWhatCrownWrote(t *testing.T) {
 	dir := isolate(t)
 	tinyHub(t)
 	crown(t, "pull", "owner/repo")
-	for _, name := range []string{"images/ab.image", "images/cd.source", "images/.tmp-AB27", "pipelines/ef.vulkan", "crown.tune.json"} {
+	for _, name := range []string{"images/ab.image", "images/cd.source", "images/.tmp-AB27", "pipelines/ef.vulkan", "probes/0a.json", "crown.tune.json"} {
 		plant(t, dir, name)
 	}
-	wantCached(t, "crown.tune.json hub/owner/repo images pipelines random/tiny-llama-Q4_0.gguf")
+	wantCached(t, "crown.tune.json hub/owner/repo images pipelines probes random/tiny-llama-Q4_0.gguf")
 	wantText(t, crown(t, "cache", "list").stdout, "download", "MiB in "+dir)
 	wantText(t, crown(t, "cache", "remove", "hub/", "images", "hub/owner/repo").stdout, "removed hub/owner/repo (", "removed images (")
-	wantCached(t, "crown.tune.json pipelines random/tiny-llama-Q4_0.gguf")
+	wantCached(t, "crown.tune.json pipelines probes random/tiny-llama-Q4_0.gguf")
 	crown(t, "cache", "remove", "--all")
 	wantCached(t, "crown.tune.json")
 	crown(t, "cache", "remove", "crown.tune.json")

@@ -71,7 +71,7 @@ func TestEveryCommandWorksOnCUDAAndMetal(t *testing.T) {
 	for _, s := range []standIn{cuda(), metal()} {
 		s.run(t, "commands", func(t *testing.T) {
 			want := crown(t, logitsOn("cpu")...).stdout
-			for layers, flags := range map[string][]string{"2 of 2 layers": logitsOn("auto"), "1 of 2 layers": logitsOn(s.device, "-ngl", "1")} {
+			for layers, flags := range map[string][]string{"2 of 2 layers": logitsOn("auto", "-ngl", "all"), "1 of 2 layers": logitsOn(s.device, "-ngl", "1")} {
 				o := crown(t, flags...)
 				wantText(t, o.stderr, layers)
 				wantNear(t, o.stdout, want)
@@ -109,7 +109,8 @@ func TestAVendorsGPUThatCannotServe(t *testing.T) {
 	} {
 		c.run(t, c.reason, func(t *testing.T) { wantFailure(t, 1, c.reason, logitsOn(c.device)...) })
 		c.run(t, c.reason+" under auto", func(t *testing.T) {
-			auto := crown(t, logitsOn("auto")...)
+			flags := map[string][]string{"metal": {"-ngl", "all"}}[c.device] // or its unified memory would have it timed
+			auto := crown(t, logitsOn("auto", flags...)...)
 			if auto.stdout != crown(t, logitsOn("cpu")...).stdout || strings.Contains(auto.stderr, c.reason) == c.quiet {
 				t.Errorf("got %q, want the CPU's logits", auto.stderr)
 			}

@@ -18,7 +18,8 @@ type Device exec.Device
 
 // Open takes the names that --device does: "auto", "cpu", "cuda", "metal" or "vulkan", or GPUs by index, as in "cuda1" or
 // "cuda0,cuda1". An empty one means $CROWN_DEVICE, or else "auto", under which each model goes to the GPU if one can take it,
-// and otherwise to the CPU. Kernels and buffers all go to one GPU, the first of a list, if there is one that can be used.
+// unless that is integrated and slower, and otherwise to the CPU.
+// Kernels and buffers all go to one GPU, the first of a list, if there is one that can be used.
 func Open(name string) (*Device, error) {
 	parsed, err := settings.Device.Parse(name)
 	if name == "" {

@@ -33,10 +33,11 @@ var kinds = []struct {
 	{"random model", regexp.MustCompile(`^(random/([^/]+\.gguf|` + unfinished + `))$`)},
 	{"prepared weights", regexp.MustCompile(`^(images)/([0-9a-f]+\.(image|source)|` + unfinished + `)$`)},
 	{"compiled GPU kernels", regexp.MustCompile(`^(pipelines)/([0-9a-f]+\.vulkan|` + unfinished + `)$`)},
+	{"speeds of the CPU and an integrated GPU", regexp.MustCompile(`^(probes)/([0-9a-f]+\.json|` + unfinished + `)$`)},
 	{Sidecar, regexp.MustCompile(`^(crown\.tune\.json)$`)},
 }
 
-var folders = []string{"hub", "converted", "random", "images", "pipelines"}
+var folders = []string{"hub", "converted", "random", "images", "pipelines", "probes"}
 
 // unfinished matches what a killed process leaves of an atomic write.
 const unfinished = `\.tmp-[A-Z2-7]+(\.lock)?`
