@@ -70,13 +70,15 @@ func Find(name string) iter.Seq2[Cards, error] {
 func pick(found []hal.Candidate, indexes []int) (cards Cards, _ error) {
 	listed := slices.SortedFunc(slices.Values(found), func(a, b hal.Candidate) int { return a.Index - b.Index })
 	if indexes == nil {
-		for _, c := range listed {
-			if c.Index == found[0].Index {
-				cards.Main, indexes = len(indexes), append(indexes, c.Index)
-			} else if Peers(found[0], c) {
-				indexes = append(indexes, c.Index)
+		taken := found[:1:1]
+		for _, c := range found[1:] {
+			if !slices.ContainsFunc(taken, func(other hal.Candidate) bool { return !Peers(other, c) }) {
+				taken, indexes = append(taken, c), append(indexes, c.Index)
 			}
 		}
+		indexes = append(indexes, found[0].Index)
+		slices.Sort(indexes)
+		cards.Main = slices.Index(indexes, found[0].Index)
 	}
 	for _, i := range indexes {
 		if i >= len(listed) {
@@ -90,11 +92,11 @@ func pick(found []hal.Candidate, indexes []int) (cards Cards, _ error) {
 	return cards, nil
 }
 
-// Peers reports whether a model goes on from one device to another without being told to. Both must be cards: an integrated
+// Peers reports whether a model goes on from one device to another without being told to. They must be two cards: an integrated
 // GPU adds no memory to the host's.
 func Peers(a, b hal.Candidate) bool {
 	card := func(c hal.Candidate) bool { return c.Unfit == nil && c.Discrete && !c.Target.Software }
-	return card(a) && card(b)
+	return card(a) && card(b) && (a.UUID != b.UUID || a.UUID == [16]byte{})
 }
 
 // IndexError is a setting that counts on a GPU which the box lacks.

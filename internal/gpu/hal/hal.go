@@ -54,6 +54,7 @@ type Info struct {
 	BindingBytes int              // the most that a kernel may be given as one buffer
 	Discrete     bool             // its memory is its own
 	Index        int              // its place in the driver's list
+	UUID         [16]byte         // if its API may list a card twice, as Vulkan does under two drivers
 }
 
 // Name is the device as --device spells it, such as "cuda1".

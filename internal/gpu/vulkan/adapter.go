@@ -31,6 +31,7 @@ type Adapter struct {
 	api        *functions
 	handle     handle
 	index      int // in the loader's list
+	uuid       [16]byte
 	family     uint32
 	extensions []string
 	pinned     bool    // a pipeline can name its subgroups' size
@@ -59,7 +60,8 @@ func (a Adapter) Info() hal.Info {
 	}
 	return hal.Info{
 		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
-		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete, Index: a.index,
+		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete,
+		Index: a.index, UUID: a.uuid,
 	}
 }
 
@@ -98,8 +100,11 @@ func (a *Adapter) query() error {
 		return errors.New("its driver is older than Vulkan 1.1")
 	}
 	subgroup := physicalDeviceSubgroupProperties{baseOutStructure: typed(structureTypePhysicalDeviceSubgroupProperties)}
+	id := physicalDeviceIDProperties{baseOutStructure: typed(structureTypePhysicalDeviceIDProperties)}
 	all.chain(&subgroup.baseOutStructure)
+	all.chain(&id.baseOutStructure)
 	a.api.do("vkGetPhysicalDeviceProperties2", a.handle, uintptr(unsafe.Pointer(&all)))
+	a.uuid = id.DeviceUUID
 	a.Subgroup, a.Shared = int(subgroup.SubgroupSize), int(limits.MaxComputeSharedMemorySize)
 	a.Threads = int(min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0]))
 	a.bindings, a.pushBytes = int(limits.MaxPerStageDescriptorStorageBuffers), int(limits.MaxPushConstantsSize)

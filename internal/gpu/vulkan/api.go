@@ -46,6 +46,7 @@ const (
 	structureTypePhysicalDeviceFeatures2                       = 1000059000
 	structureTypePhysicalDeviceProperties2                     = 1000059001
 	structureTypePhysicalDevice16BitStorageFeatures            = 1000083000
+	structureTypePhysicalDeviceIDProperties                    = 1000071004
 	structureTypePhysicalDeviceSubgroupProperties              = 1000094000
 	structureTypePhysicalDevice8BitStorageFeatures             = 1000177000
 	structureTypePhysicalDeviceShaderIntegerDotProductFeatures = 1000280000
@@ -169,6 +170,12 @@ type physicalDeviceLimits struct {
 	_                                           [22]uint32
 	TimestampPeriod                             float32
 	_                                           [19]uint32
+}
+
+type physicalDeviceIDProperties struct {
+	baseOutStructure
+	DeviceUUID [16]byte
+	_          [32]byte
 }
 
 type physicalDeviceSubgroupProperties struct {
