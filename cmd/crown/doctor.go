@@ -29,6 +29,8 @@ func doctor(_ context.Context, c *cli.Command) error {
 			switch {
 			case d.Unfit != nil:
 				use = fmt.Sprint("not used: ", d.Unfit)
+			case i > 0 && gpus.Peers(candidates[0], d):
+				use = fmt.Sprintf("used with --device %s, and for the layers that do not fit %s", d.Name(), candidates[0].Name())
 			case i > 0:
 				use = fmt.Sprintf("used with --device %s: %s comes first", d.Name(), printable(candidates[0].Box.Model))
 			case d.Target.Software:
