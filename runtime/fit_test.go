@@ -236,3 +236,32 @@ func TestCardsOfOneModelShareTheirTunables(t *testing.T) {
 		t.Errorf("the first card runs %s, and the second %s", twin.Selected.Name, other.Name)
 	}
 }
+
+func TestASplitModelsPrefixesComeBackFromDisk(t *testing.T) {
+	onCards(t, []int{roomy, roomy})
+	shapes := []synth.Shape{withLayers("llama", 3)}
+	if testenv.Full() {
+		shapes = append(shapes, synth.Tiny("qwen35"))
+	}
+	for _, shape := range shapes {
+		path := writeModel(t, shape, "Q8_0")
+		o := runtime.Options{Device: "cuda", TensorSplit: "1,1", GPULayers: shape.Layers - 1, Context: 64, MicroBatch: 32, CacheDir: t.TempDir(), DraftMax: -1}
+		reply := func() (logprob float32, cached int) {
+			m := openModel(t, path, o)
+			request := runtime.Request{Prompt: strings.Repeat("~^", 17), Params: runtime.Params{MaxTokens: 1}, Logprobs: true}
+			for e, err := range m.Generate(t.Context(), request) {
+				if must(t, err); e.Logprobs != nil {
+					logprob = e.Logprobs.Logprob
+				} else if e.End != nil {
+					cached = e.End.CachedTokens
+				}
+			}
+			must(t, m.Close())
+			return logprob, cached
+		}
+		want, _ := reply()
+		if got, cached := reply(); cached < 32 || got != want || want == 0 {
+			t.Errorf("%s: with %d tokens from disk the logprob is %v, want %v", shape.Name, cached, got, want)
+		}
+	}
+}
