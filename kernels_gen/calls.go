@@ -265,6 +265,26 @@ func (a Merge[B]) Call() abi.Call[B] {
 	}
 }
 
+// MergeBatch is the arguments of a call, with buffers of type B.
+type MergeBatch[B any] struct {
+	Partial  B // input
+	Sinks    B // input
+	Out      B // output
+	Tokens   int
+	Heads    int
+	Segments int
+	Chunks   int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a MergeBatch[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "MergeBatch",
+		Buffers:   [abi.MaxBuffers]B{a.Partial, a.Sinks, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Heads), uint64(a.Segments), uint64(a.Chunks)},
+	}
+}
+
 // RopeAdjacent is the arguments of a call, with buffers of type B.
 type RopeAdjacent[B any] struct {
 	X      B // input
@@ -428,7 +448,6 @@ type AttendBatch[B any] struct {
 	SpanCount  int
 	FirstHead  int
 	Heads      int
-	FirstToken int
 	Tokens     int
 	QueryHeads int
 	Segments   int
@@ -443,7 +462,7 @@ func (a AttendBatch[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "AttendBatch",
 		Buffers:   [abi.MaxBuffers]B{a.Q, a.Positions, a.Spans, a.Tables, a.Keys, a.Values, a.Partial},
-		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.FirstToken), uint64(a.Tokens), uint64(a.QueryHeads), uint64(a.Segments), uint64(a.PoolPages), uint64(a.TablePages), uint64(math.Float32bits(a.Scale)), uint64(a.Window)},
+		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.Tokens), uint64(a.QueryHeads), uint64(a.Segments), uint64(a.PoolPages), uint64(a.TablePages), uint64(math.Float32bits(a.Scale)), uint64(a.Window)},
 	}
 }
 

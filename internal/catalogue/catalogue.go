@@ -42,7 +42,7 @@ func jobs(formats []quant.Format) (all []Job) {
 		}
 	}
 	for _, k := range kernels.Plain() {
-		if k != kernels.Gather && k != kernels.Tally && k != kernels.Group { // the host's own code does those
+		if !k.OnlyGPU() && k != kernels.Gather && k != kernels.Tally && k != kernels.Group { // the host's own code does those
 			add(k, abi.Any, 0)
 		}
 	}

@@ -42,65 +42,160 @@ func ParseHeads(name string) (h Heads, ok bool) {
 // start in the tables.
 const SpanWords = 3
 
-// AttendBatch is [Attend] for every span, KV head and segment, for a device that wants them all in one call.
+// RoundPages is how many pages of a segment [AttendBatch] takes through both products at a time.
+const RoundPages = 4
+
+// AttendBatch is flash attention for every span, KV head and segment, for a device that wants them all in one call.
 // It multiplies in floats whatever the codec.
 //
-// A token sees the window that ends at its position. partial is for the tokens from first_token on, and a span's segments
-// count from the first that it sees. The pools are those of the KV heads from first_head on. A segment outside a token's
-// window gets a result that [Merge] weighs with zero.
+// A token sees the window that ends at its position. The pages that a span sees are shared out evenly among the segments, so
+// one call suits any length. A segment that is empty, or outside a token's window, gets a result that [MergeBatch] weighs with
+// zero. A span of no tokens writes nothing. The pools are those of the KV heads from first_head on.
 func AttendBatch(h Heads) *Kernel {
 	return declare(Kernel{Name: "AttendBatch", Format: h.String(), Heads: h, Describe: func(b *ir.Builder) { attendBatch(b, h) }})
 }
+
+// A query's weights for a round are followed by these.
+const (
+	runningPeak = RoundPages*Page + iota
+	runningMass
+	blendOld
+	blendAdded
+	roundPitch
+)
 
 func attendBatch(b *ir.Builder, h Heads) {
 	if h.Dim < Chunk || h.Dim > MaxDim || h.Dim%Chunk != 0 || h.Group < 1 || h.Span < 1 {
 		b.Failf("heads of %v: want a Span and a Group of at least 1, and a Dim of whole chunks of %d up to %d", h, Chunk, MaxDim)
 	}
 	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
-	firstToken, tokens, queryHeads, segments := b.Size("first_token"), b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
-	chunks, poolPages, allTokens := b.Int(h.Dim/Chunk), b.Size("pool_pages"), firstToken.Add(tokens)
-	q, positions := b.Input("q").Tensor(ir.F32, allTokens.Mul(queryHeads), h.Dim), b.Input("positions").Tensor(ir.I32, allTokens)
+	tokens, queryHeads, segments := b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
+	chunks, poolPages := b.Int(h.Dim/Chunk), b.Size("pool_pages")
+	q, positions := b.Input("q").Tensor(ir.F32, tokens.Mul(queryHeads), h.Dim), b.Input("positions").Tensor(ir.I32, tokens)
 	spans := b.Input("spans").Tensor(ir.I32, firstSpan.Add(spanCount), SpanWords)
 	tables := b.Input("tables").Tensor(ir.I32, b.Size("table_pages")).Below(poolPages)
 	keys := newPool(b, b.Input("keys"), h.Keys, false, heads, chunks, poolPages)
 	values := newPool(b, b.Input("values"), h.Values, true, heads, chunks, poolPages)
-	partial := b.Output("partial").Tensor(ir.F32, segments.Mul(tokens).Mul(queryHeads), Pitch)
+	partial := newPartials(b.Output("partial"), tokens.Mul(queryHeads), segments, chunks)
 	s := segment{scale: b.Scalar("scale").Mul(math.Log2E), window: b.Size("window")}
-	s.scores = b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Tensor(ir.F32, h.Span*h.Group, WeightPitch)
+	s.scores = b.Scratch("scores", 4*h.Span*h.Group*roundPitch).Tensor(ir.F32, h.Span*h.Group, roundPitch)
 
 	b.For("span", spanCount, func(span ir.Value) {
 		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span), i) }
-		first, count, table := field(0), b.Int(1), field(2)
+		first, count, table, used := field(0), b.Int(1), field(2), field(1).Min(1)
 		if h.Span > 1 {
 			count = field(1)
 		}
-		oldest := positions.At(first).Add(1).Sub(s.window).Max(0)
-		lastPage := positions.At(first.Add(count).Sub(1)).Div(Page)
+		oldest := positions.At(first).Add(1).Sub(s.window).Max(0).Div(Page)
+		seen := positions.At(first.Add(count.Max(1)).Sub(1)).Max(0).Div(Page).Add(1).Sub(oldest).Max(0)
+		token := func(query ir.Value) ir.Value { return first.Add(query.Div(h.Group)) }
+		s.queries, s.length = count.Mul(h.Group), func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
 		b.For("head", heads, func(head ir.Value) {
+			row := func(query ir.Value) ir.Value {
+				return token(query).Mul(queryHeads).Add(firstHead.Add(head).Mul(h.Group)).Add(query.Rem(h.Group))
+			}
+			s.keys, s.values, s.q = keys.of(head), values.of(head), func(query, c ir.Value) ir.Value { return q.At(row(query), c) }
 			b.For("segment", segments, func(segment ir.Value) {
-				token := func(query ir.Value) ir.Value { return first.Add(query.Div(h.Group)) }
-				row := func(query ir.Value) ir.Value {
-					return token(query).Mul(queryHeads).Add(firstHead.Add(head).Mul(h.Group)).Add(query.Rem(h.Group))
-				}
-				edge := oldest.Div(Segment).Add(segment).Mul(SegmentPages)
-				seen := edge.Max(oldest.Div(Page))
-				firstPage := seen.Min(lastPage)
-				s.keys, s.values = keys.of(head), values.of(head)
-				s.queries, s.start = count.Mul(h.Group), seen.Mul(Page)
-				s.pages = edge.Add(SegmentPages - 1).Min(lastPage).Sub(firstPage).Add(1).Min(SegmentPages)
-				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query), c) }
-				s.length = func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
-				s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(firstPage).Add(i)) }
-				result := func(query ir.Value) ir.Value {
-					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query))
-				}
-				s.score(b, s.keyFloats(b), func(score, key, query ir.Value) ir.Value { return s.mask(b, taint(b, score, score), key, query) })
-				s.softmax(b, func(query, peak, mass ir.Value) {
-					partial.Set(peak, result(query), peakAt)
-					partial.Set(mass, result(query), massAt)
+				edge := func(segment ir.Value) ir.Value { return segment.Mul(seen).Div(segments).Add(oldest) }
+				from, to := edge(segment), edge(segment.Add(1))
+				b.For("softmax", s.queries, func(query ir.Value) {
+					s.scores.Set(b.Float(lowest), query, runningPeak)
+					s.scores.Set(b.Float(0), query, runningMass)
 				})
-				s.weigh(b, s.valueFloats(b), func(query, c, sum ir.Value) { partial.Set(sum, result(query), c) })
+				rounds := to.Sub(from).Max(1).Add(RoundPages - 1).Div(RoundPages).Mul(used)
+				b.Fold("round", rounds, nil, func(round ir.Value, _ []ir.Value) []ir.Value {
+					start := round.Mul(RoundPages).Add(from)
+					s.start, s.pages = start.Mul(Page), to.Sub(start).Max(0).Min(RoundPages)
+					s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(start).Add(i)) }
+					s.advance(b, round, func(query ir.Value) result { return partial.of(row(query), segment) })
+					return nil
+				})
 			})
 		})
 	})
 }
+
+// advance takes one round of pages through both products, and folds it into each query's result, which round 0 starts. Each
+// product is a single sum, so that a schedule can split it.
+func (s segment) advance(b *ir.Builder, round ir.Value, resultOf func(query ir.Value) result) {
+	keyProduct := func(page, offset, query ir.Value) ir.Value {
+		return b.OrderedDot("depth", s.keys.chunks.Mul(Chunk), func(c ir.Value) (_, _ ir.Value) {
+			return s.keys.element(s.page(page), offset, c), s.q(query, c)
+		})
+	}
+	s.score(b, keyProduct, func(score, key, query ir.Value) ir.Value { return s.mask(b, taint(b, score, score), key, query) })
+	s.softmax(b, func(query, peak, mass ir.Value) {
+		top, m := blendOf(b, s.scores.At(query, runningPeak), peak)
+		mass = m.of(s.scores.At(query, runningMass), mass)
+		for i, v := range []ir.Value{top, mass, m.old, m.added} {
+			s.scores.Set(v, query, runningPeak+i)
+		}
+		resultOf(query).setSoftmax(top, mass)
+	})
+	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
+		b.For("query", s.queries, func(query ir.Value) {
+			r, m := resultOf(query), blend{s.scores.At(query, blendOld), s.scores.At(query, blendAdded)}
+			old := round.IfLess(1, b.Float(0), r.sum(c))
+			r.setSum(c, m.of(old, b.OrderedDot("past", s.pages.Mul(Page), func(key ir.Value) (_, _ ir.Value) {
+				return s.values.element(s.page(key.Div(Page)), key.Rem(Page), c), s.scores.At(query, key)
+			})))
+		})
+	})
+}
+
+// PartialFloats is the size of one of [AttendBatch]'s results: a sum for each channel, then the greatest score and the sum of
+// the weights, padded to 16 bytes.
+func PartialFloats(dim int) int { return dim + 4 }
+
+// partials has a result for each segment of each row, which is one query head of one token.
+type partials struct {
+	floats           ir.Tensor
+	segments, chunks ir.Value
+}
+
+func newPartials(m ir.Memory, rows, segments, chunks ir.Value) partials {
+	return partials{m.Tensor(ir.F32, rows.Mul(segments).Mul(chunks.Mul(Chunk).Add(4))), segments, chunks}
+}
+
+type result struct {
+	floats     ir.Tensor
+	first, end ir.Value // of its sums
+}
+
+// of counts in fours, which shows that a result is aligned.
+func (p partials) of(row, segment ir.Value) result {
+	first := row.Mul(p.segments).Add(segment).Mul(p.chunks.Mul(Chunk / 4).Add(1)).Mul(4)
+	return result{p.floats, first, first.Add(p.chunks.Mul(Chunk))}
+}
+
+func (r result) sum(c ir.Value) ir.Value { return r.floats.At(r.first.Add(c)) }
+func (r result) peak() ir.Value          { return r.floats.At(r.end) }
+func (r result) mass() ir.Value          { return r.floats.At(r.end.Add(1)) }
+func (r result) setSum(c, sum ir.Value)  { r.floats.Set(sum, r.first.Add(c)) }
+
+func (r result) setSoftmax(peak, mass ir.Value) {
+	r.floats.Set(peak, r.end)
+	r.floats.Set(mass, r.end.Add(1))
+}
+
+// merged is one channel of a row's attention. It finds the peak first, so that what is left are plain sums, which a schedule can split.
+func (p partials) merged(b *ir.Builder, row, c, sink ir.Value) ir.Value {
+	sink = sink.Mul(math.Log2E)
+	top := b.Accumulate("segment", p.segments, sink, func(segment, top ir.Value) ir.Value { return p.of(row, segment).peak().Max(top) })
+	all := b.Fold("segment", p.segments, []ir.Value{b.Float(0), falloff(b, sink, top)}, func(segment ir.Value, sofar []ir.Value) []ir.Value {
+		r := p.of(row, segment)
+		w := falloff(b, r.peak(), top)
+		return []ir.Value{r.sum(c).FMA(w, sofar[0]), r.mass().FMA(w, sofar[1])}
+	})
+	return all[0].Div(all[1])
+}
+
+// MergeBatch is [Merge] for the results of [AttendBatch].
+var MergeBatch = register("MergeBatch", "", func(b *ir.Builder) {
+	tokens, heads, segments, chunks := b.Size("tokens"), b.Size("heads"), b.Size("segments"), b.Size("chunks")
+	partial := newPartials(b.Input("partial"), tokens.Mul(heads), segments, chunks)
+	sinks, out := b.Input("sinks").Tensor(ir.F32, heads), b.Output("out").Tensor(ir.F32, tokens, heads, chunks.Mul(Chunk))
+	eachChannel(b, tokens, heads, chunks.Mul(Chunk), func(token, head, c ir.Value) {
+		out.Set(partial.merged(b, token.Mul(heads).Add(head), c, sinks.At(head)), token, head, c)
+	})
+})

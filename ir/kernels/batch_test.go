@@ -1,43 +1,46 @@
 package kernels_test
 
 import (
-	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir/kernels"
 )
 
-// Each result must be what Attend, which is checked against float64, makes of that query and segment alone.
-func TestAttendBatchIsAttendForEach(t *testing.T) {
-	for seed, h := range []kernels.Heads{{Dim: 32, Group: 1, Span: 1}, {Dim: 64, Group: 3, Span: 1, Keys: kernels.Q4, Values: kernels.Q4}, {Dim: 32, Group: 2, Span: 4}, {Dim: 32, Group: 1, Span: 3}} {
-		k := kernels.AttendBatch(h)
-		a, window := irtest.Draw(t, k, irtest.NewSource(seed)), []int{kernels.NoWindow, 1, kernels.NoWindow, 40}[seed]
-		a["window"] = window
-		a = irtest.Run(t, irtest.IR(t, k), a)
-		spans, positions, queryHeads := a.Ints("spans"), a.Ints("positions"), a.Int("query_heads")
-		tiles, compared := h.Dim/kernels.Chunk*a.Int("pool_pages"), 0
-		for span := spans[kernels.SpanWords:]; len(span) > 0; span = span[kernels.SpanWords:] {
-			for row := span[0] * queryHeads; row < (span[0]+span[1])*queryHeads; row++ {
-				length, head := positions[row/queryHeads]+1, row%queryHeads/h.Group-1
-				first := max(positions[span[0]]+1-window, 0) / kernels.Segment
-				for start := max(length-window, 0) / kernels.Segment * kernels.Segment; start < length && head >= 0; start += kernels.Segment {
-					pools := cache{
-						Dim: h.Dim, Pages: a.Int("pool_pages"), KeyCodec: h.Keys, ValueCodec: h.Values,
-						Keys: a.Bytes("keys")[head*tiles*h.Keys.TileBytes(false):], Values: a.Bytes("values")[head*tiles*h.Values.TileBytes(true):],
-					}
-					pages := a.Ints("tables")[span[2]+start/kernels.Page:][:(min(length-start, kernels.Segment)+kernels.Page-1)/kernels.Page]
-					alone := pools.Attend(a.Floats("q")[row*h.Dim:][:h.Dim], []int{length}, pages, start, a.Float("scale"))
-					alone["window"] = window
-					at := (((start/kernels.Segment-first)*a.Int("tokens")-1)*queryHeads + row) * 4 * kernels.Pitch
-					if compared++; !bytes.Equal(a.Bytes("partial")[at:][:4*kernels.Pitch], partialOf(t, pools, alone)) {
-						t.Fatalf("%+v: row %d differs from position %d on", h, row, start)
-					}
-				}
-			}
-		}
-		if compared < 2*h.Group {
-			t.Errorf("%+v: only %d results were compared", h, compared)
+// The segments run from one that takes several rounds to more than there are pages.
+func TestAttendBatchMergesToPlainAttention(t *testing.T) {
+	const length, scale = 300, 0.2
+	for seed, c := range []struct {
+		kernels.Heads
+		window, segments int
+		sink             float64
+	}{
+		{kernels.Heads{Dim: 32, Group: 1, Span: 1}, kernels.NoWindow, 1, kernels.NoSink},
+		{kernels.Heads{Dim: 64, Group: 3, Span: 1, Keys: kernels.Q4, Values: kernels.Q4}, 1, 2, kernels.NoSink},
+		{kernels.Heads{Dim: 64, Group: 2, Span: 1, Keys: kernels.Q8, Values: kernels.Q8}, 200, 3, 2},
+		{kernels.Heads{Dim: 32, Group: 2, Span: 4}, kernels.NoWindow, 16, 2},
+		{kernels.Heads{Dim: 32, Group: 1, Span: 3}, 12, 2, kernels.NoSink},
+	} {
+		s, rows := irtest.NewSource(seed), c.Span*c.Group
+		seq := storeAs(t, s, c.Dim, s.Normal(length*c.Dim, 1), s.Normal(length*c.Dim, 1), c.Keys, c.Values)
+		q, positions := s.Normal(rows*c.Dim, 1), []int{length - 4, length - 3, length - 2, length - 1}[4-c.Span:]
+		partial := irtest.Run(t, irtest.IR(t, kernels.AttendBatch(c.Heads)), irtest.Args{
+			"q": irtest.Floats(q...), "positions": irtest.Ints(positions...), "spans": irtest.Ints(0, c.Span, 0, 0, 0, 0), "tables": irtest.Ints(seq.pages...),
+			"keys": seq.cache.Keys, "values": seq.cache.Values, "partial": irtest.Poison(4 * rows * c.segments * kernels.PartialFloats(c.Dim)),
+			"first_span": 0, "span_count": 2, "first_head": 0, "heads": 1, "tokens": c.Span, "query_heads": c.Group, "segments": c.segments,
+			"pool_pages": seq.cache.Pages, "table_pages": len(seq.pages), "scale": scale, "window": c.window,
+		}).Bytes("partial")
+		got := irtest.Run(t, irtest.IR(t, kernels.MergeBatch), irtest.Args{
+			"partial": partial, "sinks": irtest.Floats(slices.Repeat([]float64{c.sink}, c.Group)...), "out": irtest.Poison(4 * len(q)),
+			"tokens": c.Span, "heads": c.Group, "segments": c.segments, "chunks": c.Dim / kernels.Chunk,
+		}).Floats("out")
+
+		seq.window, seq.sink = c.window, c.sink
+		seq.cache.KeyCodec, seq.cache.ValueCodec = kernels.F16, kernels.F16 // so that plain rounds no query or weight
+		for row := range rows {
+			want := seq.plain(q[row*c.Dim:][:c.Dim], positions[row/c.Group]+1, scale)
+			checkAll(t, c.String(), got[row*c.Dim:], want, 64*ulp)
 		}
 	}
 }

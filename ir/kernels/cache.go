@@ -179,6 +179,15 @@ func (k block) get(half, i ir.Value) ir.Value {
 	return code.Float().FMA(half.Float().FMA(1./16-1, 1), -8).Mul(d)
 }
 
+// element is channel c of the position at an offset in a page.
+func (p pool) element(page, offset, c ir.Value) ir.Value {
+	half, i := p.b.Int(0), c.Rem(Chunk)
+	if p.codec == Q4 {
+		half, i = c.Div(Chunk/2).Rem(2), c.Rem(Chunk/2)
+	}
+	return p.block(page, offset, c.Div(Chunk)).get(half, i)
+}
+
 // set fills the block with one chunk of a head.
 func (k block) set(head func(c ir.Value) ir.Value, chunk ir.Value) {
 	const tiny = 1e-20 // keeps the reciprocal finite for a block of zeros

@@ -66,6 +66,9 @@ func register(name, signature string, describe func(*ir.Builder)) *Kernel {
 	return k
 }
 
+// OnlyGPU reports whether a plain kernel does in a GPU's way what the CPU has another for.
+func (k *Kernel) OnlyGPU() bool { return k == MergeBatch }
+
 // Plain returns the kernels that take no constants, by name.
 func Plain() []*Kernel {
 	return slices.SortedFunc(slices.Values(plain), func(a, b *Kernel) int { return cmp.Compare(a.Name, b.Name) })

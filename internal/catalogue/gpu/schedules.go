@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"maps"
-	"math/bits"
 	"slices"
 
 	"github.com/crown/crown/codegen"
@@ -29,6 +28,8 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 	switch k.Signature {
 	case "Norm", "Argmax": // a workgroup reduces a row together
 		roles = axes{"row": grid, "lane": across, "chunk": {Lanes: threads / kernels.Chunk}, "column": {Lanes: threads}}
+	case "MergeBatch":
+		roles = mergeBatch()
 	case "Route":
 		roles = axes{"row": grid, "lane": across, "slot": across}
 	case "Convolve", "Delta": // a thread takes one channel, or one column of a head's state, through all of a run's tokens
@@ -51,20 +52,6 @@ func expertMatMul(f quant.Format) codegen.Schedule {
 	s := splitK(f, quant.PanelRows, kernels.ExpertTile)
 	s.Axes["tile"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.ExpertTile}
 	return s
-}
-
-// attendBatch gives a workgroup one segment of one KV head, whose scores never leave shared memory. Threads that a few
-// queries would leave idle take more pages and channels.
-func attendBatch(h kernels.Heads) codegen.Schedule {
-	queries := h.Span * h.Group
-	across := min(1<<bits.Len(uint(queries-1)), threads/kernels.Chunk)
-	return codegen.Schedule{Axes: axes{
-		"span": {Grid: true}, "head": {Grid: true}, "segment": {Grid: true},
-		"page": {Lanes: threads / kernels.Page / across}, "key": {Tile: 1, Lanes: kernels.Page}, "channel": {Tile: 1, Lanes: threads / across},
-		"query":   {Lanes: across, Tile: min((queries+across-1)/across, 3)},
-		"softmax": {Lanes: threads / kernels.Chunk}, "lane": {Lanes: kernels.Chunk},
-		"depth": {Unroll: 4}, "offset": {Unroll: 4},
-	}}
 }
 
 func quantize(form quant.Activation) codegen.Schedule {

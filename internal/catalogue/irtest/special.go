@@ -50,6 +50,9 @@ func (d *draw) special() {
 		d.attend()
 	case "AttendBatch":
 		d.attendBatch()
+	case "MergeBatch":
+		d.size("segments", 20)
+		fallthrough
 	case "Merge": // a mass is positive
 		spread := Pick(d.Source, 1., 50)
 		d.fill("partial", func(int) float64 { return math.Abs(d.NormFloat64() * spread) })
@@ -177,22 +180,26 @@ func (d *draw) attend() {
 	d.normal("q", Pick(d.Source, 1., 30))
 }
 
-// attendBatch takes its spans from different sequences, one of which reaches a second segment. It leaves out the first
-// span, token and KV head.
+// attendBatch takes its spans from different sequences. One leaves a segment empty, one needs a second round, and one has
+// no tokens. It leaves out the first span, token and KV head.
 func (d *draw) attendBatch() {
-	h, heads, positions, spans, pages := d.kernel.Heads, 1+d.IntN(2), []int{0}, []int{0, 1, 0}, 1
-	for _, start := range []int{d.IntN(40), kernels.Segment - 1} {
+	h, heads, positions, spans, pages := d.kernel.Heads, 1+d.IntN(2), []int{0}, []int{0, 1, 0, 0, 0, 0}, 1
+	for _, start := range []int{d.IntN(40), 2*kernels.RoundPages*kernels.Page - 1} {
 		count := 1 + d.IntN(h.Span)
 		spans = append(spans, len(positions), count, pages)
 		for i := range count {
-			positions = append(positions, start+i+1/count) // a lone token is the next segment's first
+			positions = append(positions, start+i+1/count) // a lone token is the next page's first
 		}
 		pages += slices.Max(positions[len(positions)-count:])/kernels.Page + 1
 	}
+	window := Pick(d.Source, kernels.NoWindow, 1, 40)
+	if d.Largest { // which may be the only trial
+		window = 2*kernels.RoundPages*kernels.Page - 8
+	}
 	maps.Copy(d.args, Args{
 		"positions": Ints(positions...), "spans": Ints(spans...), "table_pages": pages, "pool_pages": 3, "segments": 2,
-		"first_span": 1, "span_count": 2, "first_head": 1, "heads": heads, "query_heads": (1 + heads) * h.Group,
-		"first_token": 1, "tokens": len(positions) - 1, "scale": 1 / math.Sqrt(float64(h.Dim)), "window": Pick(d.Source, kernels.NoWindow, 1, 40),
+		"first_span": 1, "span_count": 3, "first_head": 1, "heads": heads, "query_heads": (1 + heads) * h.Group,
+		"tokens": len(positions), "scale": 1 / math.Sqrt(float64(h.Dim)), "window": window,
 	})
 	d.pool("keys", h.Keys, heads)
 	d.pool("values", h.Values, heads)

@@ -46,8 +46,8 @@ func placeWaits(steps []Step) {
 	}
 }
 
-// submissionMACs bounds a submission's work, which keeps the slowest GPU of a kind well clear of the system's watchdog.
-func (i Info) submissionMACs() int64 {
+// SubmissionMACs bounds a submission's work, which keeps the slowest GPU of a kind well clear of the system's watchdog.
+func (i Info) SubmissionMACs() int64 {
 	switch {
 	case !i.Discrete:
 		return 1 << 34

@@ -18,7 +18,7 @@ func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
 	if len(steps) == 0 {
 		return p, nil
 	}
-	for _, part := range submissions(steps, driver.Info().submissionMACs()) {
+	for _, part := range submissions(steps, driver.Info().SubmissionMACs()) {
 		placeWaits(part)
 		for i := 0; timed && i < len(part); i++ { // or one step's time would hide in another's
 			part[i].Wait = true

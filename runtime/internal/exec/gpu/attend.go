@@ -1,9 +1,7 @@
 package gpu
 
 import (
-	"encoding/binary"
 	"slices"
-	"strconv"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
@@ -25,19 +23,31 @@ func (d *gpu) headsOf(op graph.Op) heads {
 
 // A spanning is how a batch is cut up for the layers of one shape.
 //
-// Every segment of every span is a workgroup, which splits a decode step over its keys. Their partial results can
-// outgrow their buffer, so the tokens go in slices, each merged before the next.
+// Every segment of every span and KV head is a workgroup, and there are as many segments as fill the device. The kernel finds
+// a segment's length from the positions, so that the steps depend only on the cut.
 type spanning struct {
 	heads
 	variants [2]catalogue.Entry // for decoding, and for a prompt
 	longest  int                // span of the latter
 	list     hal.Range
 
-	prompt, segments int
-	slices           []slice
+	cut
 }
 
-type slice struct{ firstToken, tokens, firstSpan, spans int }
+// A cut serves all batches of about one size and depth.
+type cut struct {
+	prompt   int // which variant
+	span     int // the most tokens in one
+	spans    int // the last of which may be empty
+	pages    int // the most that one sees
+	segments int
+}
+
+const (
+	fullDevice   = 4 * 132 // workgroups: four for each multiprocessor of an H100
+	mostSegments = 128     // which bounds the merge
+	leastDepth   = 8       // pages; an empty segment costs less than another recording
+)
 
 func (d *gpu) planAttention() {
 	for _, op := range d.Ops {
@@ -58,64 +68,62 @@ func (d *gpu) spanningOf(op graph.Op) *spanning {
 	return nil
 }
 
-// sliceStep is what a slice's tokens are a multiple of, so that its share of the output starts aligned.
-const sliceStep = hal.Alignment / (4 * kernels.Chunk)
+func (h heads) kvHeads() int { return h.queries / h.group }
 
-func (h heads) tokenBytes(segments int) int { return 4 * segments * h.queries * kernels.Pitch }
-
-// segmentsOf is the most segments that a span sees, in a sequence of that length.
-func (s *spanning) segmentsOf(length int) int {
-	return min(ceilDiv(length, kernels.Segment), ceilDiv(s.window+s.longest-2, kernels.Segment)+1)
-}
-
-func (d *gpu) partialBytes(limit int) (size int) {
-	const enough = 64 << 20
+// partialBytes is enough for any cut, since only a batch with too few spans to fill the device has several segments.
+func (d *gpu) partialBytes() (size int) {
 	for _, s := range d.spans {
-		token := s.tokenBytes(s.segmentsOf(d.Context))
-		size = max(size, min(d.Tokens*token, enough, limit), sliceStep*token)
+		results := max(d.Tokens, min(s.longest*fullDevice/s.kvHeads(), d.Tokens*mostSegments))
+		size = max(size, 4*results*s.queries*kernels.PartialFloats(s.dim))
 	}
 	return size
 }
 
-// cutSpans writes the batch's spans, and makes d.key of all that its steps depend on.
+// cutSpans cuts the batch for each shape of heads, and writes the spans.
 func (d *gpu) cutSpans() {
-	b := d.batch
-	d.key = d.key[:0]
-	note := func(n int) { d.key = binary.AppendUvarint(d.key, uint64(n)) }
-	d.key = strconv.AppendBool(d.key, b.Greedy)
-	note(len(b.Selected))
-	note(len(b.Tokens))
-	note(len(b.Runs))
+	depth := min(max(ceilPower(d.depth()), leastDepth), graph.PagesFor(max(d.Context, d.Tokens)))
 	for _, s := range d.spans {
-		s.cut(b, d.partials.Size)
-		note(s.segments)
-		note(s.prompt)
-		for _, part := range s.slices {
-			note(part.tokens)
-			note(part.spans)
-		}
+		s.cut = s.cutFor(d.batch, depth)
+		s.write(d.batch)
 	}
 }
 
-func (s *spanning) cut(b *graph.Batch, partialBytes int) {
-	const maxGrid = 1<<16 - 1
-	s.prompt, s.segments, s.slices = min(len(b.Tokens)-len(b.Runs), 1), s.segmentsOf(int(slices.Max(b.Positions))+1), s.slices[:0]
-	room := max(min(partialBytes/s.tokenBytes(s.segments), maxGrid/s.queries)/sliceStep, 1) * sliceStep
-	list, spans, table := view[int32](s.list), 0, 0
+// depth is how many pages the batch's longest sequence has.
+func (d *gpu) depth() int { return graph.PagesFor(int(slices.Max(d.batch.Positions)) + 1) }
+
+func (s *spanning) cutFor(b *graph.Batch, depth int) cut {
+	c, shortest := cut{span: 1}, 1 // segment, in pages
+	if slices.ContainsFunc(b.Runs, func(r graph.Run) bool { return r.To-r.From > 1 }) {
+		c, shortest = cut{prompt: 1, span: s.longest}, kernels.RoundPages // which its threads share out
+	}
+	c.spans = min((len(b.Tokens)+len(b.Runs)*(c.span-1))/c.span, len(b.Tokens))
+	c.pages = min(depth, graph.PagesFor(s.window+c.span-2)+1)
+	c.segments = max(min(fullDevice/(c.spans*s.kvHeads()), ceilDiv(c.pages, shortest), mostSegments), 1)
+	return c
+}
+
+func (s *spanning) write(b *graph.Batch) {
+	list, table := view[int32](s.list)[:s.spans*kernels.SpanWords], 0
 	for _, r := range b.Runs {
-		for token := r.From; token < r.To; spans++ {
-			if token%room == 0 {
-				s.slices = append(s.slices, slice{firstToken: token, firstSpan: spans})
-			}
-			n, last := min(r.To-token, s.longest, room-token%room), &s.slices[len(s.slices)-1]
-			*(*[kernels.SpanWords]int32)(list[spans*kernels.SpanWords:]) = [...]int32{int32(token), int32(n), int32(table)}
-			token, last.tokens, last.spans = token+n, last.tokens+n, last.spans+1
+		for token := r.From; token < r.To; token += s.span {
+			list = list[copy(list, []int32{int32(token), int32(min(r.To-token, s.span)), int32(table)}):]
 		}
 		table += len(r.Pages)
 	}
+	clear(list)
 }
 
 func (s *script) attend(op graph.Op, q, out hal.Range) {
+	h, tokens := s.spanningOf(op), len(s.batch.Tokens)
+	s.attendSegments(op, q)
+	s.call(kernels.MergeBatch, kernelsgen.MergeBatch[hal.Range]{
+		Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: out,
+		Tokens: tokens, Heads: h.queries, Segments: h.segments, Chunks: h.dim / kernels.Chunk,
+	})
+}
+
+// attendSegments fills the partial results, in as many calls as keep each within a submission.
+func (s *script) attendSegments(op graph.Op, q hal.Range) {
 	h, positions, tables := s.spanningOf(op), s.positions, s.tables
 	if op.Cache.Ahead {
 		positions = s.ends
@@ -123,21 +131,22 @@ func (s *script) attend(op graph.Op, q, out hal.Range) {
 	if s.InRing(op.Cache) {
 		tables = s.ringTables
 	}
-	for _, part := range h.slices {
-		bytes, macs := s.Cost(op, s.batch, part.firstToken, part.firstToken+part.tokens)
+	spanMACs := 2 * int64(h.span*h.pages*kernels.Page) * int64(h.queries*h.dim)
+	bytes, macs := s.Cost(op, s.batch, 0, len(s.batch.Tokens))
+	if s.costs == nil && s.only == nil { // nothing is measured, and deeper batches will replay these steps
+		macs = spanMACs * int64(h.spans)
+	}
+	most := int(min(max(s.driver.Info().SubmissionMACs()/spanMACs, 1), int64(h.spans)))
+	for first := 0; first < h.spans; first += most {
+		spans := min(most, h.spans-first)
 		for _, p := range s.caches[op.Cache] {
 			step := s.call(h.variants[h.prompt].Kernel, kernelsgen.AttendBatch[hal.Range]{
 				Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Partial: s.partials,
-				FirstSpan: part.firstSpan, SpanCount: part.spans, FirstHead: p.first, Heads: p.heads, FirstToken: part.firstToken,
-				Tokens: part.tokens, QueryHeads: h.queries, Segments: h.segments, PoolPages: s.PoolPages(op.Cache),
-				TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
+				FirstSpan: first, SpanCount: spans, FirstHead: p.first, Heads: p.heads, Tokens: len(s.batch.Tokens), QueryHeads: h.queries,
+				Segments: h.segments, PoolPages: s.PoolPages(op.Cache), TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
 			})
-			step.Bytes, step.MACs = bytes/int64(op.Cache.Heads)*int64(p.heads), macs/int64(op.Cache.Heads)*int64(p.heads)
+			part, whole := int64(spans*p.heads), int64(h.spans*op.Cache.Heads)
+			step.Bytes, step.MACs = bytes*part/whole, macs/whole*part
 		}
-		s.call(kernels.Merge, kernelsgen.Merge[hal.Range]{
-			Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: out.From(4 * part.firstToken * h.queries * h.dim),
-			Tokens: part.tokens, Heads: h.queries, Segments: h.segments, Chunks: h.dim / kernels.Chunk,
-			SegmentStride: part.tokens * h.queries * kernels.Pitch,
-		})
 	}
 }

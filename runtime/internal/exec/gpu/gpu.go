@@ -65,6 +65,7 @@ type gpu struct {
 	passes []recorded // the most recently used first
 
 	batch  *graph.Batch    // the present or last pass's
+	padded graph.Batch     // which that may be
 	key    []byte          // its shape
 	costs  *dispatch.Costs // while profiling
 	layers int             // that a shortened pass stops after
@@ -106,7 +107,7 @@ func (d *gpu) Forward(b *graph.Batch) error {
 	defer d.device.mu.Unlock()
 	var err error
 	if d.err == nil {
-		d.batch = b
+		d.batch = d.pad(b)
 		err = d.forward()
 	}
 	if errors.Is(err, hal.ErrOutOfMemory) || errors.Is(err, hal.ErrInterrupted) { // which leave the device sound

@@ -61,6 +61,7 @@ func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 			used[u.Kernel] |= u.Classes
 		}
 	}
+	used[kernels.MergeBatch], used[kernels.Merge] = used[kernels.Merge], 0
 	for _, e := range entries {
 		if classes := used[e.Kernel]; classes != 0 && (e.Races == 0 || e.Default != 0 || e.Races&classes != 0) {
 			all = append(all, e)

@@ -147,9 +147,9 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 		}
 	}
 	d.panel, d.spare = alloc(panel, hal.OnDevice), alloc(spare, hal.OnDevice)
-	d.partials = alloc(max(d.partialBytes(limit), 4), hal.OnDevice)
+	d.partials = alloc(max(d.partialBytes(), 4), hal.OnDevice)
 	d.positions, d.slots, d.selected = alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Selected, hal.ToDevice)
-	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), hal.ToDevice) // runs may share pages, but are then at most Selected
+	d.tables = alloc(4*(max(d.Pages, d.Selected*graph.PagesFor(d.Context))+d.sparePages()), hal.ToDevice) // runs may share pages, but are then at most Selected
 	d.ringSlots, d.ringTables = alloc(d.slots.Size, hal.ToDevice), alloc(d.tables.Size, hal.ToDevice)
 	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice)
 	d.planGrouping(alloc)

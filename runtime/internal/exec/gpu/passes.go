@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/crown/crown/internal/gpu/hal"
 )
@@ -15,16 +16,32 @@ type recorded struct {
 	*hal.Pass
 }
 
-// keptPasses is enough for all passes of a prompt of 8,192 tokens, and for decoding beside them.
-const keptPasses = 32
+// keptPasses is enough for each size of a padded batch at several depths, and for decoding beside them.
+const keptPasses = 64
+
+// describe makes d.key of all that the present batch's steps depend on.
+func (d *gpu) describe() {
+	d.key = strconv.AppendBool(d.key[:0], d.batch.Greedy)
+	note := func(numbers ...int) {
+		for _, n := range numbers {
+			d.key = binary.AppendUvarint(d.key, uint64(n))
+		}
+	}
+	note(len(d.batch.Selected), len(d.batch.Tokens), d.sequences(), d.batch.Stage, d.layers)
+	for _, s := range d.spans {
+		note(s.prompt, s.spans, s.pages, s.segments)
+	}
+	for _, t := range d.tunables { // a recorded pass has the variants of its time
+		note(slices.Index(t.Candidates, t.Selected))
+	}
+	if d.costs != nil { // and the costs
+		note(d.depth())
+	}
+}
 
 // pass finds or records the present batch's. If there is no memory for that, it first frees all others on the device.
 func (d *gpu) pass() (*hal.Pass, error) {
-	d.key = binary.AppendUvarint(d.key, uint64(d.layers))
-	d.key = binary.AppendUvarint(d.key, uint64(d.batch.Stage))
-	for _, t := range d.tunables { // a recorded pass has the variants of its time
-		d.key = binary.AppendUvarint(d.key, uint64(slices.Index(t.Candidates, t.Selected)))
-	}
+	d.describe()
 	if i := slices.IndexFunc(d.passes, func(r recorded) bool { return bytes.Equal(r.key, d.key) }); i >= 0 {
 		found := d.passes[i]
 		copy(d.passes[1:], d.passes[:i])

@@ -112,32 +112,9 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 	}
 }
 
-func TestPromptsOfManyLengthsLeaveTheDecodeStepRecorded(t *testing.T) {
-	driver := new(idle)
-	g, p := planFor(t, synth.Tiny("llama"), MaxTokens)
-	d := newGPU(Open(driver), g, p)
-	if err := d.allocate(); err != nil {
-		t.Fatal(err)
-	}
-	const prompts = 2 * keptPasses
-	for i := range prompts {
-		s := kv.New(p.Layout, nil, nil).NewSequence(MaxTokens)
-		for _, tokens := range []int{2 + i, 1} {
-			b := new(graph.Batch)
-			s.Append(b, make([]int32, tokens))
-			if err := d.Forward(b); err != nil {
-				t.Fatal(err)
-			}
-		}
-	}
-	if driver.recorded != prompts+1 || len(d.passes) != keptPasses {
-		t.Errorf("%d prompts made %d recordings, of which %d are kept", prompts, driver.recorded, len(d.passes))
-	}
-}
-
 func TestHeadsWhoseScoresOutgrowSharedMemoryAreRefused(t *testing.T) {
 	shape := synth.Tiny("llama")
-	shape.Layers, shape.Heads, shape.KVHeads = 1, 16, 1
+	shape.Layers, shape.Heads, shape.KVHeads = 1, 32, 1
 	g, p := planFor(t, shape, MaxTokens)
 	_, err := Open(new(idle)).Load(t.Context(), g, p)
 	if err == nil || !strings.Contains(err.Error(), "attendbatch") || !strings.Contains(err.Error(), "16 KiB of shared memory") {

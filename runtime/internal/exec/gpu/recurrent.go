@@ -22,7 +22,7 @@ func (d *gpu) planState(s *graph.RecurrentState, limit int, alloc allocator) err
 func (s *script) recur(op graph.Op) {
 	shape := func(i int) graph.Shape { return s.Shapes[op.In[i]] }
 	in := func(i int) hal.Range { return s.tensors[op.In[i]] }
-	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], len(s.batch.Runs), len(s.batch.Tokens)
+	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], s.sequences(), len(s.batch.Tokens)
 	if op.Kind == graph.Convolve {
 		width := shape(0).Width
 		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
