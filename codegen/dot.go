@@ -33,6 +33,10 @@ func dot(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
 		for i := range terms {
 			terms[i] = r.Iteration(n.Loop, r.Int(i), nil)[0]
 		}
+		if s.Axes[n.Loop.Axis].Floats {
+			r.Bind(n.Loop.Results[0], c.inFloats(r, terms))
+			return true
+		}
 		c.sums = max(s.Axes[n.Loop.Axis].Sums, 1)
 		r.Bind(n.Loop.Results[0], c.sum(r, terms))
 		return true

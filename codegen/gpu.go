@@ -66,6 +66,10 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			return fmt.Errorf("axis %s is not parallel, so it can be neither tiled nor on the grid", axis)
 		case (split.Stage > 1 || split.Dequantize || split.Matrix) && kind != ir.Fold:
 			return fmt.Errorf("axis %s is not a fold, so it can be neither staged nor dequantized", axis)
+		case split.Slices > 1 && kind != ir.Fold:
+			return fmt.Errorf("axis %s is not a fold, so it cannot have slices", axis)
+		case split.Floats && (kind != ir.Reduce || !isIntSum(n.Loop)):
+			return fmt.Errorf("axis %s is not an integer sum, so it cannot be moved to floats", axis)
 		case split.Stage > 1 && split.Lanes > 1:
 			return fmt.Errorf("axis %s cannot be both staged and on lanes", axis)
 		case kind == ir.Fold && split.Lanes > 1 && s.hasMatrix(n), split.Stage > 1 && !split.Matrix && s.hasMatrix(n):

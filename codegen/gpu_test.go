@@ -64,7 +64,7 @@ func drawGPUAxes(source *irtest.Source, k *ir.Kernel) splits {
 		}
 		if n.Loop.Axis == "block" && n.Loop.Kind == ir.Fold {
 			dequantized = source.IntN(2) == 0
-			split.Dequantize = dequantized
+			split.Dequantize, split.Slices = dequantized, irtest.Pick(source, 1, 2, 3, 8)
 		}
 		axes[n.Loop.Axis] = split
 	}

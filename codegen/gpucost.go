@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"maps"
 	"math"
 	"math/bits"
 	"slices"
@@ -28,13 +29,26 @@ func GPUCost(k *ir.Kernel, gpu GPU, prices Prices, use Use) func(Schedule) float
 		}
 	}
 	return func(s Schedule) float64 {
-		c := gpuCount{Schedule: s, Prices: prices, gpu: gpu, extents: extents, moves: moves, groups: 1}
+		c := gpuCount{Schedule: s, Prices: prices, gpu: gpu, extents: s.slicedExtents(extents), moves: moves, groups: 1}
 		c.threads = float64(max(s.workgroup(k.Body), gpu.Subgroup))
 		each := prices.Thread + c.body(k.Body, nil, false)
 		copies, _ := s.expansion(k.Body)
 		crowding := 1 + prices.Crowding*float64(copies*copies)/(mostCopies*mostCopies)
 		return each * crowding * max(c.groups*c.threads, prices.Width)
 	}
+}
+
+// slicedExtents returns the loops' extents as [slice] leaves them.
+func (s Schedule) slicedExtents(whole map[*ir.Node]int) map[*ir.Node]int {
+	extents := maps.Clone(whole)
+	for n := range whole {
+		count, inner := s.slicing(n)
+		extents[n] *= count
+		for _, sum := range inner {
+			extents[sum] /= count
+		}
+	}
+	return extents
 }
 
 type gpuCount struct {

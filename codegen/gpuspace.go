@@ -42,6 +42,9 @@ func GPUSpaceOf(k *ir.Kernel, base Schedule, gpu GPU) *Space {
 		if split.Tile > 0 {
 			sp.Add(axis, Tile, append(upTo(1, mostTile), upTo(split.Tile, mostTile)...)...)
 		}
+		if split.Slices > 0 {
+			sp.Add(axis, Slices, factors2...)
+		}
 		if split.Stage > 0 {
 			sp.Add(axis, Stage, upTo(2, mostTile)...)
 		}

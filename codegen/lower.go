@@ -40,6 +40,8 @@ func vectorDivides(l lowering) bool { return l.target.Exact && l.target.Lanes > 
 func swaps(l lowering) bool { return l.has(func(s Split) bool { return s.Inner }) }
 func packs(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Stage > 1 }) }
 
+func cutsSlices(l lowering) bool { return l.has(func(s Split) bool { return s.Slices > 1 }) }
+
 func multiplies(l lowering) bool {
 	return l.gpu == nil && l.has(func(s Split) bool { return s.Matrix })
 }
@@ -59,6 +61,7 @@ var passes = []pass{
 	{"legalize", nil, rewriting(legalize)}, // early, as it goes by the description's own ranges
 	{"reassociate", reassociates, rewriting(reassociate)},
 	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
+	{"slice", cutsSlices, rewriting(slice)},
 	{"compensate", onGPU, rewriting(compensate)},
 	{"cut", shares, rewriting(cut)},
 	{"panels", packs, rewriting(panels)},
@@ -150,7 +153,7 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 		axis, split := n.Loop.Axis, s.Axes[n.Loop.Axis]
 		_, reorders := reorderable(n)
 		switch {
-		case split.Grid || split.Major || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent:
+		case split.Grid || split.Major || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent || split.Slices > 1 || split.Floats:
 			return fmt.Errorf("axis %s has a role that only a GPU has: %v", axis, split)
 		case split.Matrix && (t.Matrix == ir.Shape{} || t.Exact):
 			return fmt.Errorf("axis %s has a role that only a GPU has, or a model's kernel on a CPU with a matrix unit: %v", axis, split)

@@ -9,11 +9,13 @@ type Role string
 const (
 	Dequantize Role = "dequantize"
 	Matrix     Role = "matrix"
+	Floats     Role = "floats"
 	Grid       Role = "grid"
 	Adjacent   Role = "adjacent"
 	Inner      Role = "inner"
 	Major      Role = "major"
 	Streams    Role = "streams"
+	Slices     Role = "slices"
 	Stage      Role = "stage"
 	Unroll     Role = "unroll"
 	Tile       Role = "tile"
@@ -42,9 +44,10 @@ func (s *Split) fields() []field {
 	flag := func(role Role, at *bool) field { return field{role: role, flag: at} }
 	count := func(role Role, at *int) field { return field{role: role, count: at, least: 1} }
 	return []field{
-		flag(Dequantize, &s.Dequantize), flag(Matrix, &s.Matrix), flag(Grid, &s.Grid), flag(Adjacent, &s.Adjacent), flag(Inner, &s.Inner),
-		flag(Major, &s.Major),
-		count(Streams, &s.Streams), count(Stage, &s.Stage), count(Unroll, &s.Unroll), count(Tile, &s.Tile), count(Lanes, &s.Lanes), count(Sums, &s.Sums),
+		flag(Dequantize, &s.Dequantize), flag(Matrix, &s.Matrix), flag(Floats, &s.Floats),
+		flag(Grid, &s.Grid), flag(Adjacent, &s.Adjacent), flag(Inner, &s.Inner), flag(Major, &s.Major),
+		count(Streams, &s.Streams), count(Slices, &s.Slices), count(Stage, &s.Stage),
+		count(Unroll, &s.Unroll), count(Tile, &s.Tile), count(Lanes, &s.Lanes), count(Sums, &s.Sums),
 	}
 }
 

@@ -64,6 +64,13 @@ type Split struct {
 	// On an exact CPU target it is for the inner of two parallel axes around a fold, and packs this many steps at a time.
 	Stage int
 
+	// Slices cuts each iteration of a float sum into this many, which share out the terms of the sums directly inside it, so that
+	// split-K has more to deal out. There are fewer if this does not divide those sums, and none if an iteration adds anything else.
+	Slices int
+
+	// Floats multiplies the bytes of an integer sum as floats, for a device that has no fast way with integers. That is exact.
+	Floats bool
+
 	// Dequantize multiplies a float sum out, so that each innermost term is one product of a float that belongs to
 	// one parallel axis and a float that belongs to another: scales move from integer sums into their factors.
 	Dequantize bool

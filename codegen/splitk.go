@@ -65,16 +65,17 @@ func (t *team) combine(r *ir.Rewriter, s share, lanes int, satOut bool) ir.Value
 	}
 	for ; stride < width || rounds == 0 && satOut && width < t.span(); stride *= radix {
 		rounds++
-		partners, base := min(radix, width/stride), lane(r).Div(t.span()).Mul(width)
+		// Each run of stride threads has met already, so its first ones write for it.
+		partners, runs, self := min(radix, width/stride), width/stride, lane(r).Rem(width)
+		base, run := lane(r).Div(t.span()).Mul(runs*t.used).Add(self.Rem(t.used)), self.Div(stride)
 		if t.copies > 1 {
-			base = base.Add(t.copy.Mul(t.teams * width))
+			base = base.Add(t.copy.Mul(t.teams * runs * t.used))
 		}
-		cells := t.cells(r, "shares", t.copies*t.teams*width)
-		cells.setIf(below(r, t.rank(r), r.Int(width), ir.Value{}), base.Add(t.rank(r)), v)
+		cells, writes := t.cells(r, "shares", t.copies*t.teams*runs*t.used), below(r, self.Rem(stride), r.Int(t.used), ir.Value{})
+		cells.setIf(below(r, t.rank(r), r.Int(width), writes), base.Add(run.Mul(t.used)), v)
 		t.barrier(r)
-		self := lane(r).Rem(width)
-		first := base.Add(self.Div(stride * partners).Mul(stride * partners)).Add(self.Rem(stride))
-		v = r.Reduce(s.op, "partner", partners, func(i ir.Value) ir.Value { return cells.at(first.Add(i.Mul(stride)), v.Node.Type) })
+		first := base.Add(run.Div(partners).Mul(partners * t.used))
+		v = r.Reduce(s.op, "partner", partners, func(i ir.Value) ir.Value { return cells.at(first.Add(i.Mul(t.used)), v.Node.Type) })
 	}
 	// After two rounds, the barrier of each already keeps the other's cells from being overwritten too soon.
 	if t.looping && rounds == 1 {

@@ -29,6 +29,7 @@ type phase struct {
 	class  abi.Classes
 	name   string
 	tokens int
+	size   int     // of a few tokens, if a GPU has tunables for just so many
 	share  float64 // of the budget
 
 	begun   bool
@@ -38,7 +39,9 @@ type phase struct {
 var phases = []phase{
 	{class: abi.One, name: "decode", tokens: 1, share: 0.3},
 	{class: abi.Many, name: "prefill", tokens: 120, share: 0.57},
-	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.13},
+	{class: abi.Few, name: "4 tokens", tokens: 4, size: 4, share: 0.03},
+	{class: abi.Few, name: "16 tokens", tokens: 16, size: 16, share: 0.03},
+	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.07},
 }
 
 // pending lists a phase's searches that have more to do, or in a hurry only those that have no crown yet.
@@ -124,7 +127,8 @@ func (t *tuner) wanted(p *phase) (tunables []*dispatch.Tunable, threads, others 
 	}
 	for _, c := range t.Tunables() {
 		missing := c.Source == dispatch.ByDefault && c.Major()
-		if min(c.Class, abi.Many) == p.class && c.Source != dispatch.Pinned && (missing || !t.OnlyMissing) && fresh(c.Table, c.String()) {
+		own := min(c.Class, abi.Many) == p.class && (c.Class != abi.Few || c.Size == p.size)
+		if own && c.Source != dispatch.Pinned && (missing || !t.OnlyMissing) && fresh(c.Table, c.String()) {
 			tunables = append(tunables, c)
 		}
 	}

@@ -140,7 +140,7 @@ func TestCheckTuneAndBenchOnVulkan(t *testing.T) {
 		t.Fatalf("%v: %+v", err, o)
 	}
 	for _, share := range rows[0].Profile {
-		if share.Kernel == "MatMul Q8_0" && share.Calls == 2*(2*7+1) && share.Ms > 0 {
+		if share.Kernel == "MatMul Q8_0" && share.Calls == 2*(2*4+1) && share.Ms > 0 {
 			return
 		}
 	}

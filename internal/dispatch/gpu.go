@@ -66,12 +66,23 @@ func GPUKey(k *kernels.Kernel, class abi.Classes) Key {
 
 // Add returns the tunable of an entry's kernel and a class. If the table lacks that, the entry becomes its default.
 func (g *GPU) Add(e gpu.Entry, class abi.Classes) *Tunable {
-	key := GPUKey(e.Kernel, class)
+	return g.add(GPUKey(e.Kernel, class), gpu.Shape{}, func() gpu.Entry { return e })
+}
+
+// MatMul returns the tunable of a matmul's calls of a class and a shape, and adds it if the table lacks it.
+func (g *GPU) MatMul(k *kernels.Kernel, class abi.Classes, shape gpu.Shape) *Tunable {
+	key := GPUKey(k, class)
+	key.Size, key.Rows, key.Columns = shape.Tokens, shape.Rows, shape.Columns
+	return g.add(key, shape, func() gpu.Entry { return g.target.MatMul(k, class, shape) })
+}
+
+func (g *GPU) add(key Key, shape gpu.Shape, standard func() gpu.Entry) *Tunable {
 	if t := g.Tunable(key); t != nil {
 		return t
 	}
+	e := standard()
 	v := g.list(e)
-	space := gpuSpace{g, sync.OnceValues(func() (*gpu.Space, error) { return g.target.Space(e, key.Class) })}
+	space := gpuSpace{g, sync.OnceValues(func() (*gpu.Space, error) { return g.target.SpaceAt(e, key.Class, shape) })}
 	t := &Tunable{Key: key, Table: g.Table, Space: space, Candidates: []*abi.Variant{v}, Default: v, Selected: v}
 	at, _ := slices.BinarySearchFunc(g.Tunables, key.String(), func(t *Tunable, key string) int { return strings.Compare(t.String(), key) })
 	g.Tunables = slices.Insert(g.Tunables, at, t)
@@ -81,8 +92,24 @@ func (g *GPU) Add(e gpu.Entry, class abi.Classes) *Tunable {
 // deriveKey adds the tunable of a key that only a model would have asked for.
 func (g *GPU) deriveKey(key string) {
 	parts := strings.SplitN(strings.ToLower(key), "/", 3)
-	if e, ok := g.target.Base(strings.Join(parts[:min(len(parts), 2)], "_")); ok && e.Races == 0 {
+	switch e, ok := g.target.Base(strings.Join(parts[:min(len(parts), 2)], "_")); {
+	case !ok:
+	case e.Races == 0:
 		g.Add(e, abi.Any)
+	case len(parts) == 3:
+		g.deriveMatMul(e, parts[2])
+	}
+}
+
+// deriveMatMul takes the end of a key, and goes by a call that would have it.
+func (g *GPU) deriveMatMul(e gpu.Entry, end string) {
+	var rows, columns, tokens int
+	if _, err := fmt.Sscanf(end, "few/%2d", &tokens); err != nil {
+		_, _ = fmt.Sscanf(end, "one/%9dx%9d", &rows, &columns) // there may be no shape
+		tokens = 1
+	}
+	if class := ClassOf(tokens); e.Races&class != 0 && min(rows, columns) >= 0 {
+		g.MatMul(e.Kernel, class, g.target.ShapeOf(rows, columns, tokens))
 	}
 }
 

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,7 +24,8 @@ import (
 type Key struct {
 	Kernel, Format string
 	Class          abi.Classes // just one, or [abi.Any] for a kernel that takes a token at a time
-	Size           int         // the queries that a tile must take, if that is set
+	Size           int         // the queries or tokens that a tile must take, if that is set
+	Rows, Columns  int         // of the matrix, if the tunable is for just one shape
 }
 
 // ClassOf is the class of a call with n tokens or queries.
@@ -37,8 +39,14 @@ func ClassOf(n int) abi.Classes {
 	return abi.Many
 }
 
-// String is the key in a sidecar, such as "MatMul/Q4_0/one".
-func (k Key) String() string { return catalogue.Key(k.Kernel, k.Format, k.Class, k.Size) }
+// String is the key in a sidecar, such as "MatMul/Q4_0/one" or "MatMul/Q4_0/one/2048x8192".
+func (k Key) String() string {
+	key := catalogue.Key(k.Kernel, k.Format, k.Class, k.Size)
+	if k.Rows > 0 {
+		return fmt.Sprintf("%s/%dx%d", key, k.Rows, k.Columns)
+	}
+	return key
+}
 
 // Major reports whether the tunable is a matmul or a prompt's attention. The others seldom take enough of a pass to
 // be worth a search, so a run neither requires nor makes crowns for them.

@@ -27,6 +27,7 @@ type Kernel struct {
 
 	// Its constants are one of these.
 	Weights quant.Format
+	Joint   []quant.Format
 	Codec   Codec
 	Heads   Heads
 
@@ -97,11 +98,14 @@ func All(formats []quant.Format) []*Kernel {
 	})
 }
 
-// Find returns the kernel of a name and a format among [All], or for any shape of heads. It is nil if there is none.
+// Find returns the kernel of a name and a format among [All], or for any shape of heads or joint formats. It is nil if there is none.
 func Find(name, format string, formats []quant.Format) *Kernel {
 	all := All(formats)
 	if h, ok := ParseHeads(format); ok {
 		all = append(all, AttendBatch(h))
+	}
+	if joint, ok := ParseJoint(format, formats); ok {
+		all = append(all, JointMatMul(joint...))
 	}
 	if i := slices.IndexFunc(all, func(k *Kernel) bool { return k.Name == name && k.Format == format }); i >= 0 {
 		return all[i]

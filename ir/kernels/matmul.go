@@ -40,8 +40,12 @@ func matMul(b *ir.Builder, f quant.Format) {
 }
 
 func dotRow(b *ir.Builder, f quant.Format, matrix, panel ir.Memory, blocks, row, tokens, token ir.Value) ir.Value {
+	return dotRecords(b, f, matrix, blocks, row, func(k ir.Value) quant.Record { return f.Activation().Record(panel, tokens, token, k) })
+}
+
+func dotRecords(b *ir.Builder, f quant.Format, matrix ir.Memory, blocks, row ir.Value, record func(block ir.Value) quant.Record) ir.Value {
 	return b.Accumulate("block", blocks, b.Float(0), func(k, sum ir.Value) ir.Value {
-		w, x := f.Block(b, matrix, blocks, row, k), f.Activation().Record(panel, tokens, token, k)
+		w, x := f.Block(b, matrix, blocks, row, k), record(k)
 		if f.Float != 0 {
 			return addFloatBlock(b, f, w, x, sum)
 		}

@@ -73,6 +73,9 @@ func (a Activation) Record(panel ir.Memory, tokens, token, k ir.Value) Record {
 	return Record{a, panel, k.Mul(tokens).Add(token).Mul(a.Bytes())}
 }
 
+// After is the same record in a panel that starts so many bytes into its buffer.
+func (r Record) After(bytes ir.Value) Record { return Record{r.form, r.panel, r.start.Add(bytes)} }
+
 // Value is value i of group g: a code, or in the float form a float.
 func (r Record) Value(g, i ir.Value) Cell {
 	i = g.Mul(r.form.Group).Add(i)

@@ -1,15 +1,11 @@
 package gpu_test
 
 import (
-	"bytes"
 	"math"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/catalogue/irtest"
@@ -66,43 +62,12 @@ func TestEachClassHasOneDefault(t *testing.T) {
 	}
 }
 
-// matMul returns the base of a plan. The plan "adjacent" is split-K with as many neighbouring rows as make up a load of 16 bytes.
+// matMul returns the base of a plan.
 func matMul(t *testing.T, device gpu.Target, f quant.Format, plan string) candidate {
 	t.Helper()
 	f.Rare = false // so that it has every plan
 	all := device.Entries(f)
-	e := all[slices.IndexFunc(all, func(e gpu.Entry) bool {
-		return strings.HasPrefix(e.Plan, strings.Replace(plan, "adjacent", "splitk", 1))
-	})]
-	if plan == "adjacent" {
-		tile := 4
-		if f.Float != 0 {
-			tile = 16 / f.Float.Size()
-		}
-		e.Schedule = e.Schedule.With("row", codegen.Adjacent, 1).With("row", codegen.Tile, tile).With("row", codegen.Lanes, quant.PanelRows/tile)
-	}
-	return newCandidate(t, e, device)
-}
-
-func TestAdjacentRowsLoadSixteenBytes(t *testing.T) {
-	wide := regexp.MustCompile(`OpAccessChain %_ptr_StorageBuffer_v4uint %w`)
-	for _, f := range slices.DeleteFunc(quant.All(), func(f quant.Format) bool { return f.Rare }) {
-		c := matMul(t, featured(32, square), f, "adjacent")
-		dis := exec.CommandContext(t.Context(), testenv.Tool(t, "spirv-dis"), "-")
-		dis.Stdin = bytes.NewReader(c.Code)
-		text, err := dis.Output()
-		if err != nil {
-			t.Fatal(err)
-		}
-		// The innermost loop takes 32 codes or eight floats from each row of a tile.
-		bits := 32 * f.CodeBits()
-		if f.Float != 0 {
-			bits = 8 * f.Float.Size() * 8
-		}
-		if got, want := len(wide.FindAll(text, -1)), c.Schedule.Axes["row"].Tile*bits/8/16; got != want {
-			t.Errorf("%s: %d loads of 16 bytes, want %d", f.Name, got, want)
-		}
-	}
+	return newCandidate(t, all[slices.IndexFunc(all, func(e gpu.Entry) bool { return strings.HasPrefix(e.Plan, plan) })], device)
 }
 
 func TestTheDotTileMultipliesWordsFromSharedMemory(t *testing.T) {

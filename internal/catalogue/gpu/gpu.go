@@ -25,7 +25,7 @@ type Entry struct {
 
 // Name spells the whole schedule, as in matmul_q4_k_gpu_splitk_blocklanes4_rowtile2. It is the stem of the variant's files.
 func (e Entry) Name() string {
-	parts := slices.DeleteFunc([]string{e.Kernel.Name, e.Kernel.Format, "gpu", e.Plan, e.Tag}, func(s string) bool { return s == "" })
+	parts := slices.DeleteFunc([]string{e.Kernel.Name, strings.ReplaceAll(e.Kernel.Format, "+", "_"), "gpu", e.Plan, e.Tag}, func(s string) bool { return s == "" })
 	return strings.ToLower(strings.Join(parts, "_"))
 }
 
@@ -41,7 +41,7 @@ func (e Entry) Beyond() map[string]int {
 	steps := map[string]int{"column": (e.Schedule.Axes["column"].Step()/kernels.Chunk + 1) | 1} // an odd one counts chunks
 	for _, axis := range []string{"row", "token", "block", "chunk"} {
 		split := e.Schedule.Axes[axis]
-		steps[axis] = split.Step()*max(split.Stage, 1) + 1
+		steps[axis] = split.Step()*max(split.Stage, 1)/max(split.Slices, 1) + 1
 	}
 	return steps
 }

@@ -48,7 +48,7 @@ func draw(t *testing.T, e gpu.Entry, n int) trial {
 	if n == 0 {
 		source.Steps = map[string]int{}
 		for axis, split := range e.Schedule.Axes {
-			source.Steps[axis] = split.Step() + 1
+			source.Steps[axis] = split.Step()/max(split.Slices, 1) + 1
 		}
 		source.Steps["column"], source.Steps["channel"] = 5, 3 // these count chunks
 	}

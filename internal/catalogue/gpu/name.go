@@ -49,6 +49,9 @@ func (t Target) Base(name string) (Entry, bool) {
 	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
 		e, _ := Attention(h, h.Span > 1)
 		all = []Entry{e}
+	} else if formats, ok := kernels.ParseJoint(format, quant.All()); ok {
+		all = t.splitPlans(kernels.JointMatMul(formats...))
+		stem = strings.ReplaceAll(stem, "+", "_")
 	} else if f, ok := quant.Lookup(format); ok {
 		all = append(t.Entries(f), Experts(f, false), Experts(f, true))
 	} else {
@@ -62,7 +65,7 @@ var matrixShape = regexp.MustCompile(`_matrix\d+_(\d{1,3})x(\d{1,3})x(\d{1,3})`)
 
 // Named returns the variant of a name, if some device could have it; see [Target.Named].
 func Named(name string) (Entry, bool) {
-	t := Target{GPU: codegen.GPU{Threads: 1024, Scratch: 64 << 10, Dot: true, Subgroup: threads}}
+	t := Target{Language: PTX, GPU: codegen.GPU{Threads: 1024, Scratch: 64 << 10, Dot: true, Subgroup: threads}}
 	if m := matrixShape.FindStringSubmatch(name); m != nil {
 		number := func(i int) int { n, _ := strconv.Atoi(m[i]); return n }
 		t.Matrix = ir.Shape{M: number(1), N: number(2), K: number(3)}

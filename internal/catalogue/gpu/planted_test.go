@@ -56,10 +56,10 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 
 func TestTextUsesTheHardware(t *testing.T) {
 	for _, c := range [][3]string{
-		{"sm_75", "adjacent", "ld.global.nc.v4.b32|dp4a.s32.s32|shfl.sync|.target sm_75"},
+		{"sm_75", "splitk", "ld.global.nc.v4.b32|dp4a.s32.s32|shfl.sync|.target sm_75"},
 		{"sm_75", "matrix", "ldmatrix|mma.sync.aligned.m16n8k8"},
 		{"sm_80", "matrix", "mma.sync.aligned.m16n8k16|.target sm_80"},
-		{"apple7", "adjacent", "const device uint4*|simd_shuffle_xor"},
+		{"apple7", "splitk", "const device uint4*|simd_shuffle_xor"},
 		{"apple7", "matrix", "simdgroup_multiply_accumulate"},
 	} {
 		code := string(matMul(t, bedNamed(c[0]).device, irtest.ThreeBit().Format, c[1]).Code)

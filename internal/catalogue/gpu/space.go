@@ -7,6 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -19,7 +20,8 @@ type Space struct {
 	cost     func(codegen.Schedule) float64
 }
 
-const leastRows = 8 // in a workgroup
+// leastRows is the fewest in a workgroup, but for CUDA, whose grids are longer.
+const leastRows = 8
 
 // A family is the schedules that share a base's structure.
 type family struct {
@@ -29,36 +31,45 @@ type family struct {
 
 // Space returns the space of an entry's kernel. The class is [abi.Any] for a kernel that serves any number of tokens.
 func (t Target) Space(e Entry, class abi.Classes) (*Space, error) {
+	return t.SpaceAt(e, class, Shape{})
+}
+
+// SpaceAt is [Target.Space] with the likeliest variants for one shape first.
+func (t Target) SpaceAt(e Entry, class abi.Classes, shape Shape) (*Space, error) {
 	description, err := e.Kernel.IR()
 	if err != nil {
 		return nil, err
 	}
 	bases, sp := []Entry{e}, &Space{class: class, target: t}
 	if e.Kernel.Name == "MatMul" {
-		bases = t.matMuls(e.Kernel.Weights)
+		bases = t.plansOf(e.Kernel)
 	}
 	for _, base := range bases {
-		f := family{codegen.GPUSpaceOf(description, base.Schedule, t.GPU), base}
-		if slices.Contains(description.Axes, "block") && base.Schedule.Axes["row"].Tile > 0 {
-			f.addRows()
-		}
-		sp.families = append(sp.families, f)
+		sp.families = append(sp.families, t.family(description, base))
 	}
-	sp.cost = codegen.GPUCost(description, t.GPU, t.Prices(), typical(e.Kernel, class))
+	sp.cost = codegen.GPUCost(description, t.GPU, t.Prices(), typical(e.Kernel, class, shape))
 	return sp, nil
+}
+
+func (t Target) family(description *ir.Kernel, base Entry) family {
+	f := family{codegen.GPUSpaceOf(description, base.Schedule, t.GPU), base}
+	if slices.Contains(description.Axes, "block") && base.Schedule.Axes["row"].Tile > 0 {
+		f.addRows(cmp.Or(map[Language]int{PTX: leastRows / 2}[t.Language], leastRows))
+	}
+	return f
 }
 
 // addRows adds what a matmul's caller knows. A repacked matrix is whole panels, so the last tile of adjacent rows has rows to
 // read. A matrix may have so many rows that too short a step would pass the limit of a grid.
-func (f family) addRows() {
+func (f family) addRows(least int) {
 	f.Add("row", codegen.Adjacent, 0, 1)
 	if f.Base.Get(productAxis(f.base.Kernel.Weights), codegen.Matrix) == 1 { // its plan names its tokens
 		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Subject == "token" })
 	}
 	fits := f.Fits
 	f.Fits = func(s codegen.Schedule) error {
-		if rows := s.Axes["row"].Step(); rows < leastRows {
-			return fmt.Errorf("a workgroup takes %d rows, and the least is %d", rows, leastRows)
+		if rows := s.Axes["row"].Step(); rows < least {
+			return fmt.Errorf("a workgroup takes %d rows, and the least is %d", rows, least)
 		}
 		return fits(s)
 	}
@@ -74,15 +85,19 @@ func (t Target) Prices() codegen.Prices {
 }
 
 // typical describes the executor's calls of a kernel, for a model of a common size.
-func typical(k *kernels.Kernel, class abi.Classes) codegen.Use {
+func typical(k *kernels.Kernel, class abi.Classes, shape Shape) codegen.Use {
 	const width, heads = 2048, 8
-	tokens := cmp.Or(map[abi.Classes]int{abi.One: 1, abi.Few: abi.MaxFew / 2}[class], 128)
+	tokens := cmp.Or(shape.Tokens, map[abi.Classes]int{abi.One: 1, abi.Few: usualTokens}[class], 128)
 	sizes := map[string]int{
 		"tokens": tokens, "rows": tokens, "tiles": tokens, "span_count": tokens / max(k.Heads.Span, 1),
 		"heads": heads, "used": heads, "experts": heads * heads, "width": width, "chunks": width / kernels.Chunk,
 	}
+	rows, columns := cmp.Or(shape.Rows, width/2+64), cmp.Or(shape.Columns, width) // few matrices are a multiple of a long step
 	if k.Weights.Weights > 0 {
-		sizes["rows"], sizes["blocks"] = width/2+64, width/k.Weights.Weights // few matrices are a multiple of a long step
+		sizes["rows"], sizes["blocks"] = rows, columns/k.Weights.Weights
+	}
+	for i, f := range k.Joint {
+		sizes[fmt.Sprint("chunks", i)], sizes[fmt.Sprint("blocks", i)] = rows/len(k.Joint)/kernels.Chunk, columns/f.Weights
 	}
 	if len(k.AxesAmong("head")) > 0 {
 		sizes["chunks"] = 2
@@ -113,9 +128,9 @@ func (sp *Space) Entry(s codegen.Schedule) (Entry, error) {
 }
 
 // structure tells most families apart, so that a refusal can be the nearest one's.
-func structure(s codegen.Schedule) (has [3]bool) {
+func structure(s codegen.Schedule) (has [4]bool) {
 	for _, split := range s.Axes {
-		has = [3]bool{has[0] || split.Dequantize, has[1] || split.Stage > 1, has[2] || split.Matrix}
+		has = [4]bool{has[0] || split.Dequantize, has[1] || split.Stage > 1, has[2] || split.Matrix, has[3] || split.Floats}
 	}
 	return has
 }
@@ -132,7 +147,7 @@ func (f family) entry(s codegen.Schedule) Entry {
 func (sp *Space) Plain() Entry {
 	f := sp.families[slices.IndexFunc(sp.families, func(f family) bool { return sp.serves(f.base) })]
 	e := f.base
-	for _, c := range f.Choices {
+	for _, c := range slices.Backward(f.Choices) { // a tile cannot go while it is adjacent
 		if other, err := sp.Entry(e.Schedule.With(c.Subject, c.Role, c.Values[0])); err == nil && c.Role != codegen.Lanes {
 			e = other
 		}

@@ -112,13 +112,13 @@ func TestWhatIsOutsideASpaceIsRefused(t *testing.T) {
 	s := e.Schedule
 	for want, s := range map[string]codegen.Schedule{
 		"must be one of":          s.With("token", codegen.Tile, 1<<29),
-		"takes 1024 threads":      s.With("block", codegen.Lanes, 32),
+		"takes 256 threads":       s.With("block", codegen.Lanes, 32),
 		"its tile has 256 values": s.With("token", codegen.Tile, 16).With("row", codegen.Tile, 16),
 		"writes out":              s.With("token", codegen.Tile, 16).With("row", codegen.Tile, 4).With("group", codegen.Unroll, 8),
-		"takes 2 rows":            s.With("row", codegen.Lanes, 2),
-		"has no tile":             s.With("row", codegen.Adjacent, 1),
+		"takes 2 rows":            s.With("row", codegen.Lanes, 1).With("row", codegen.Tile, 2),
+		"has no tile":             s.With("row", codegen.Tile, 1).With("row", codegen.Lanes, 8).With("block", codegen.Lanes, 8),
 		"cannot vary":             s.With("row", codegen.Grid, 0),
-		"other numbers of tokens": s.With("token", codegen.Tile, 1),
+		"other numbers of tokens": s.With("token", codegen.Tile, 1).With("token", codegen.Lanes, 1),
 	} {
 		if _, err := spaceOf(t, device, e, abi.Many).Entry(s); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want an error with %q", s, err, want)
@@ -126,7 +126,8 @@ func TestWhatIsOutsideASpaceIsRefused(t *testing.T) {
 	}
 	for _, name := range []string{
 		"", "_gpu", "matmul_q4_k_gpu", "matmul_q4_k_gpu_dots", "matmul_q4_k_gpu_tokens_tokentile4", "matmul_q4_k_gpu_tokens_tokentile999999",
-		"matmul_q4_k_gpu_tokens_rowtile2_blocklanes2", "attendbatch_9999x4x64_gpu", "attendbatch_1x4x33_gpu", "repack_q4_k_gpu",
+		"matmul_q4_k_gpu_tokens_rowtile2_blocklanes2", "matmul_q4_k_q4_k_q4_k_q4_k_gpu_splitk", "matmul_q4_k_q6_k_gpu_tokens",
+		"attendbatch_9999x4x64_gpu", "attendbatch_1x4x33_gpu", "repack_q4_k_gpu",
 	} {
 		if _, ok := device.Named(name); ok {
 			t.Errorf("%q names a variant", name)

@@ -1,6 +1,7 @@
 package irtest
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/crown/crown/ir/kernels"
@@ -16,6 +17,9 @@ func FormatOf(k *kernels.Kernel) Format {
 // weights is [draw.special] for the kernels of a weight format. It keeps what the buffers were made from, as "file" and
 // "activations".
 func (d *draw) weights() {
+	if d.kernel.Joint != nil {
+		d.joint()
+	}
 	if d.kernel.Weights.Name == "" || d.kernel.Signature == "Peak" {
 		return
 	}
@@ -51,6 +55,23 @@ func (d *draw) weights() {
 		d.matrices(f, "w", d.args.Int("experts"))
 		d.panel(f, d.size("tokens", 3)*d.args.Int("used")/d.args.Int("share"))
 	}
+}
+
+// joint draws a plain product for each matrix, and puts their panels in one buffer with gaps.
+func (d *draw) joint() {
+	var panels []byte
+	tokens := Pick(d.Source, 1, 2) // whatever the steps, as there are many rows
+	d.args["tokens"] = tokens
+	for i, f := range d.kernel.Joint {
+		own := func(name string) string { return fmt.Sprint(name, i) }
+		plain := newDraw(d.t, kernels.MatMul(f), d.Source, Args{"tokens": tokens, "rows": kernels.Chunk * (1 + i%2)})
+		plain.weights()
+		panels = append(panels, Poison(RoundUp(len(panels)+1, kernels.PanelAlign)-len(panels))...)
+		d.args[own("w")], d.args[own("blocks")] = plain.args["w"], plain.args["blocks"]
+		d.args[own("chunks")], d.args[own("start")] = plain.args.Int("rows")/kernels.Chunk, len(panels)/kernels.PanelAlign
+		panels = append(panels, plain.args.Bytes("x")...)
+	}
+	d.args["x"] = panels
 }
 
 // matrices draws some matrices of one shape, which lie one after another.

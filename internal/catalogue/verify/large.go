@@ -30,8 +30,10 @@ func Large(v abi.Variant) (Trial, error) {
 	return bind(v, func(t irtest.T, k *kernels.Kernel) irtest.Args { return irtest.Draw(t, k, source) })
 }
 
-// IsProduct reports whether [Product] takes the variant.
-func IsProduct(v abi.Variant) bool { return strings.TrimSuffix(v.Kernel, "Unpacked") == "MatMul" }
+// IsProduct reports whether [Product] takes the variant, which is then a matmul of one matrix.
+func IsProduct(v abi.Variant) bool {
+	return strings.TrimSuffix(v.Kernel, "Unpacked") == "MatMul" && !strings.Contains(v.Format, "+")
+}
 
 // Product is [Large] for a matmul of a given shape. Rows are whole panels, and columns whole blocks.
 func Product(v abi.Variant, rows, columns, tokens int) (Trial, error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/verify"
@@ -14,8 +15,10 @@ import (
 // CheckAtStart is the [Check] that a kernel must pass before its first use. One that reads a weight format also gets the
 // trial whose scales are all subnormal.
 func CheckAtStart(driver Driver, k *Kernel) error {
-	if f, ok := quant.Lookup(k.Format); ok && f.Float == 0 {
-		return Check(driver, k, 2)
+	for name := range strings.SplitSeq(k.Format, "+") {
+		if f, ok := quant.Lookup(name); ok && f.Float == 0 {
+			return Check(driver, k, 2)
+		}
 	}
 	return Check(driver, k, 1)
 }

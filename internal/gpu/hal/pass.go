@@ -1,6 +1,8 @@
 package hal
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/crown/crown/internal/dispatch"
@@ -67,7 +69,7 @@ func (p *Pass) Account(costs *dispatch.Costs) error {
 	for i, s := range p.steps {
 		name := "Copy"
 		if k := s.Kernel; k != nil && k.Kernel == "MatMul" {
-			name = "MatMul " + k.Format
+			name = "MatMul " + strings.Join(slices.Compact(strings.Split(k.Format, "+")), "+")
 		} else if k != nil {
 			name = k.Kernel
 		}

@@ -90,13 +90,18 @@ func (p *Plan) panels(op Op) (all []Panel) {
 	return all
 }
 
-// use notes that an op needs some kernels. Few callers ask for many rows of logits, so that class is left out.
-func (p *Plan) use(op Op, needed ...*kernels.Kernel) {
+// MostRows is the most that an op is worth tuning for. Few callers ask for many rows of logits.
+func (p *Plan) MostRows(op Op) int {
 	most := min(p.Tokens, p.Context)
 	if p.Shapes[op.Subject()].Domain == Selected {
 		most = min(most, abi.MaxFew)
 	}
-	classes := dispatch.ClassOf(most)<<1 - 1 // that class and all below it
+	return most
+}
+
+// use notes that an op needs some kernels.
+func (p *Plan) use(op Op, needed ...*kernels.Kernel) {
+	classes := dispatch.ClassOf(p.MostRows(op))<<1 - 1 // that class and all below it
 	for _, k := range needed {
 		if i := slices.IndexFunc(p.Uses, func(u Use) bool { return u.Kernel == k && u.Kind == op.Kind }); i >= 0 {
 			p.Uses[i].Classes |= classes

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch/override"
@@ -14,7 +15,7 @@ import (
 // checkChosen checks the kernels that one token, a few and a prompt would use. Each batch wants all the logits that it
 // may, as the output's matrix often has a format of its own, and so its own variant for each number of rows.
 func (d *gpu) checkChosen(ctx context.Context) error {
-	for _, tokens := range []int{1, 2, d.Tokens} {
+	for _, tokens := range append(slices.Clip(batchSizes), d.Tokens) {
 		n := min(tokens, d.Tokens)
 		d.batch = &graph.Batch{
 			Tokens: make([]int32, n), Positions: make([]int32, n), Runs: []graph.Run{{To: n}},

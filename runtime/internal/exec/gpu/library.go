@@ -3,6 +3,7 @@ package gpu
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
@@ -39,7 +40,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 	return formats
 }
 
-// Variants returns what a model may run on a device: the bases of its kernels' spaces.
+// Variants returns what a model may run on a device: the bases of its kernels' spaces, and the defaults for its matrices.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	m, err := arch.Load(file, 0)
 	if err != nil {
@@ -47,7 +48,15 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	}
 	d := &gpu{Plan: m.Lower(graph.Placement{Tokens: MaxTokens, Context: MaxTokens})}
 	d.planAttention()
-	return d.usable(t.Entries(formatsOf(m.Graph)...)), nil
+	all := d.usable(t.Entries(formatsOf(m.Graph)...))
+	for l, tokens := range d.eachLaunch(math.MaxInt) {
+		k, rows, columns := l.matMul()
+		e := t.MatMul(k, dispatch.ClassOf(tokens), t.ShapeOf(rows, columns, tokens))
+		if !slices.ContainsFunc(all, func(other catalogue.Entry) bool { return other.Name() == e.Name() }) {
+			all = append(all, e)
+		}
+	}
+	return all, nil
 }
 
 // usable returns the bases of what some batch, crown or pin may run.

@@ -115,7 +115,7 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 		}
 		return hal.Range{Buffer: newBuffer(roundUp(size, hal.Alignment), where), Size: size}
 	}
-	limit := min(info.BindingBytes, 1<<30) // the most that every device can allocate in one piece
+	limit := bindingLimit(info)
 	d.tensors = graph.AllocateTensors(d.Plan, func(s graph.Shape) hal.Range { return alloc(4*d.Capacity(s.Domain)*s.Stride(), hal.OnDevice) })
 	d.weights, d.vectors, d.caches = map[*graph.Matrix][]*part{}, map[*float32]hal.Range{}, map[*graph.Cache][]pools{}
 	for _, m := range d.Matrices {
@@ -161,15 +161,23 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 	return nil
 }
 
+// bindingLimit is the most bytes in a binding, which every device can also allocate in one piece.
+func bindingLimit(info hal.Info) int { return min(info.BindingBytes, 1<<30) }
+
+// partStep is rows, so that a part's share of the output starts aligned.
+const partStep = hal.Alignment / 4
+
+// partRows is the most rows in a part of a matrix.
+func partRows(m *graph.Matrix, limit int) int {
+	const maxRows = 1 << 18 // which keeps a grid within what every device allows
+	return min((limit/m.RowBytes()-quant.PanelRows)/m.Count(), maxRows) / partStep * partStep
+}
+
 // planMatrix ends each part with a panel of zeros, for a lookup of a row that is in another part.
 func (d *gpu) planMatrix(m *graph.Matrix, limit int) error {
-	const (
-		step    = hal.Alignment / 4 // rows, so that a part's share of the output starts aligned
-		maxRows = 1 << 18           // which keeps a grid within what every device allows
-	)
-	most := min((limit/m.RowBytes()-quant.PanelRows)/m.Count(), maxRows) / step * step
-	if most < step {
-		return fmt.Errorf("%d rows of tensor %s are more than the %d bytes that the device can bind", step, m.Name, limit)
+	most := partRows(m, limit)
+	if most < partStep {
+		return fmt.Errorf("%d rows of tensor %s are more than the %d bytes that the device can bind", partStep, m.Name, limit)
 	}
 	for first := 0; first < m.Rows; first += most {
 		rows := min(most, m.Rows-first)

@@ -56,10 +56,17 @@ type arguments interface{ Call() abi.Call[hal.Range] }
 
 // add appends a call with the variant that serves a class. Its buffers must be as large as the kernel declares them.
 func (s *script) add(k *kernels.Kernel, class abi.Classes, args arguments) *hal.Step {
-	var step hal.Step
-	switch t := s.table.Tunable(dispatch.GPUKey(k, class)); {
-	case t == nil:
+	t := s.table.Tunable(dispatch.GPUKey(k, class))
+	if t == nil {
 		s.failure = cmp.Or(s.failure, fmt.Errorf("the device has no %v", k))
+	}
+	return s.addTo(t, args)
+}
+
+// addTo is add with the variant that serves a tunable.
+func (s *script) addTo(t *dispatch.Tunable, args arguments) *hal.Step {
+	var step hal.Step
+	switch {
 	case s.only != nil && s.only != t:
 		return &step
 	case s.failure == nil:

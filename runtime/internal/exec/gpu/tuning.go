@@ -8,7 +8,6 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
-	"github.com/crown/crown/runtime/internal/graph"
 )
 
 func (d *gpu) openTable() {
@@ -30,13 +29,18 @@ func (d *gpu) openTable() {
 		return d.check(k)
 	}
 	d.table = dispatch.ForGPU(d.Box(), d.driver.Info().Target, d.entries, hash, check)
-	for _, e := range d.usable(d.entries) {
-		for class := abi.One; class <= abi.Many; class <<= 1 {
-			wanted := e.Races == 0 || e.Default&class&d.Classes(e.Kernel.Name, e.Kernel.Format, graph.Project) != 0
-			if wanted && !slices.Contains(d.tunables, d.table.Add(e, class)) {
-				d.tunables = append(d.tunables, d.table.Add(e, class))
-			}
+	need := func(t *dispatch.Tunable) {
+		if !slices.Contains(d.tunables, t) {
+			d.tunables = append(d.tunables, t)
 		}
+	}
+	for _, e := range d.usable(d.entries) {
+		if e.Races == 0 {
+			need(d.table.Add(e, abi.Any))
+		}
+	}
+	for l, tokens := range d.eachLaunch(bindingLimit(d.driver.Info())) {
+		need(d.tunable(l, tokens))
 	}
 	d.table.Needs = func(key dispatch.Key) bool {
 		return slices.ContainsFunc(d.tunables, func(t *dispatch.Tunable) bool { return t.Key == key })
