@@ -77,10 +77,10 @@ func TestLayersOnSeveralGPUsMatchTheCPU(t *testing.T) {
 	}{
 		{withLayers("llama", 3), 2, "A + B, 1+1 of 3 layers"},
 		{withLayers("llama", 3), -1, "A + B, 2+1 of 3 layers"},
-		{synth.Tiny("qwen35"), -1, "A + B, 3+1 of 4 layers"},
+		{synth.Tiny("qwen35"), -1, "A + B, 2+1 of 3 layers"},
 	} {
 		if i == 0 || testenv.Full() {
-			t.Run(c.where, func(t *testing.T) {
+			t.Run(c.shape.Name+", "+c.where, func(t *testing.T) {
 				onCards(t, []int{roomy, roomy})
 				path := writeModel(t, c.shape, "F16")
 				m := openModel(t, path, small(runtime.Options{Device: "cuda", TensorSplit: "1,1", GPULayers: c.layers}))
