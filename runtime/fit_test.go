@@ -164,7 +164,7 @@ func TestWhatDoesNotFitGoesToOtherCardsAndThenToTheCPU(t *testing.T) {
 		{dense, []int{3700, roomy}, runtime.Options{Device: "cuda0"}, "A, 2 of 4 layers"},
 		{experts, []int{6500}, runtime.Options{}, "A, 4 of 4 layers, the experts of 3 on the CPU"},
 		{experts, []int{7500, roomy}, runtime.Options{MainGPU: "0"}, "B + A, 2+2 of 4 layers"},
-		{experts, []int{2100}, runtime.Options{}, "A, 3 of 4 layers, the experts of 4 on the CPU"},
+		{experts, []int{2550}, runtime.Options{}, "A, 3 of 4 layers, the experts of 4 on the CPU"},
 		{dense, []int{roomy}, runtime.Options{CPUMoE: "on"}, "A, 4 of 4 layers"},
 	} {
 		t.Run(fmt.Sprint(c.sizes, c.want), func(t *testing.T) {

@@ -91,7 +91,7 @@ func TestAutoTakesARealGPUAndFitsItsLayers(t *testing.T) {
 		t.Errorf("a software rasterizer was taken: %s", log)
 	}
 	wantText(t, run(vktest.Discrete), "2 of 2 layers")
-	wantText(t, run(vktest.Discrete, vktest.Heap(1<<20)), "1 of 2 layers")
+	wantText(t, run(vktest.Discrete, vktest.Heap(1300<<10)), "1 of 2 layers")
 	if cached, _ := filepath.Glob(filepath.Join(home, "pipelines", "*")); len(cached) != 1 {
 		t.Errorf("the cached pipelines are %v", cached)
 	} else {
