@@ -122,7 +122,7 @@ func cpuSuites(c *cli.Command, sets []string, match string) (suites []suite, _ e
 
 func gpuSuite(driver hal.Driver, crowned []*abi.Variant, match string) suite {
 	s, target := suite{name: driver.Info().Box.String(), verdict: "match"}, driver.Info().Target
-	for _, e := range withNamed(target.Entries(), crowned, match, target.Named) {
+	for _, e := range withNamed(append(target.Entries(), target.FusedSamples()...), crowned, match, target.Named) {
 		s.checks = append(s.checks, func() error {
 			k, err := hal.Emit(target, e)
 			if err != nil {

@@ -76,7 +76,7 @@ func attendBatch(b *ir.Builder, h Heads) {
 	tables := b.Input("tables").Tensor(ir.I32, b.Size("table_pages")).Below(poolPages)
 	keys := newPool(b, b.Input("keys"), h.Keys, false, heads, chunks, poolPages)
 	values := newPool(b, b.Input("values"), h.Values, true, heads, chunks, poolPages)
-	partial := newPartials(b.Output("partial"), tokens.Mul(queryHeads), segments, chunks)
+	partial := newPartials(b.Output("partial"), tokens, queryHeads, segments, chunks)
 	s := segment{scale: b.Scalar("scale").Mul(math.Log2E), window: b.Size("window")}
 	s.scores = b.Scratch("scores", 4*h.Span*h.Group*roundPitch).Tensor(ir.F32, h.Span*h.Group, roundPitch)
 
@@ -149,16 +149,16 @@ func PartialFloats(dim int) int { return dim + 4 }
 
 // partials has a result for each segment of each row, which is one query head of one token.
 type partials struct {
-	floats           ir.Tensor
+	floats           ir.Array
 	segments, chunks ir.Value
 }
 
-func newPartials(m ir.Memory, rows, segments, chunks ir.Value) partials {
-	return partials{m.Tensor(ir.F32, rows.Mul(segments).Mul(chunks.Mul(Chunk).Add(4))), segments, chunks}
+func newPartials(m ir.Memory, tokens, heads, segments, chunks ir.Value) partials {
+	return partials{m.Tensor(ir.F32, tokens, heads, segments, chunks.Mul(Chunk).Add(4)).Memory.Array(ir.F32), segments, chunks}
 }
 
 type result struct {
-	floats     ir.Tensor
+	floats     ir.Array
 	first, end ir.Value // of its sums
 }
 
@@ -171,11 +171,11 @@ func (p partials) of(row, segment ir.Value) result {
 func (r result) sum(c ir.Value) ir.Value { return r.floats.At(r.first.Add(c)) }
 func (r result) peak() ir.Value          { return r.floats.At(r.end) }
 func (r result) mass() ir.Value          { return r.floats.At(r.end.Add(1)) }
-func (r result) setSum(c, sum ir.Value)  { r.floats.Set(sum, r.first.Add(c)) }
+func (r result) setSum(c, sum ir.Value)  { r.floats.Set(r.first.Add(c), sum) }
 
 func (r result) setSoftmax(peak, mass ir.Value) {
-	r.floats.Set(peak, r.end)
-	r.floats.Set(mass, r.end.Add(1))
+	r.floats.Set(r.end, peak)
+	r.floats.Set(r.end.Add(1), mass)
 }
 
 // merged is one channel of a row's attention. It finds the peak first, so that what is left are plain sums, which a schedule can split.
@@ -193,7 +193,7 @@ func (p partials) merged(b *ir.Builder, row, c, sink ir.Value) ir.Value {
 // MergeBatch is [Merge] for the results of [AttendBatch].
 var MergeBatch = register("MergeBatch", "", func(b *ir.Builder) {
 	tokens, heads, segments, chunks := b.Size("tokens"), b.Size("heads"), b.Size("segments"), b.Size("chunks")
-	partial := newPartials(b.Input("partial"), tokens.Mul(heads), segments, chunks)
+	partial := newPartials(b.Input("partial"), tokens, heads, segments, chunks)
 	sinks, out := b.Input("sinks").Tensor(ir.F32, heads), b.Output("out").Tensor(ir.F32, tokens, heads, chunks.Mul(Chunk))
 	eachChannel(b, tokens, heads, chunks.Mul(Chunk), func(token, head, c ir.Value) {
 		out.Set(partial.merged(b, token.Mul(heads).Add(head), c, sinks.At(head)), token, head, c)

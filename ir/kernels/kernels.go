@@ -30,6 +30,7 @@ type Kernel struct {
 	Joint   []quant.Format
 	Codec   Codec
 	Heads   Heads
+	Stages  []Stage
 
 	element elementwise // if it may be composed
 	build   func() (*ir.Kernel, error)
@@ -98,7 +99,7 @@ func All(formats []quant.Format) []*Kernel {
 	})
 }
 
-// Find returns the kernel of a name and a format among [All], or for any shape of heads or joint formats. It is nil if there is none.
+// Find returns the kernel of a name and a format among [All], or for any heads, joint formats or stages. It is nil if there is none.
 func Find(name, format string, formats []quant.Format) *Kernel {
 	all := All(formats)
 	if h, ok := ParseHeads(format); ok {
@@ -110,7 +111,7 @@ func Find(name, format string, formats []quant.Format) *Kernel {
 	if i := slices.IndexFunc(all, func(k *Kernel) bool { return k.Name == name && k.Format == format }); i >= 0 {
 		return all[i]
 	}
-	return nil
+	return ParseFused(name, format, formats)
 }
 
 // apart is a number of rows that lie apart by a stride, which it declares as a parameter of that name.

@@ -15,7 +15,7 @@ import (
 
 // defaultVariants returns what a device runs until it is tuned.
 func defaultVariants(device gpu.Target, formats ...quant.Format) []gpu.Entry {
-	return slices.DeleteFunc(device.Entries(formats...), func(e gpu.Entry) bool { return e.Races != 0 && e.Default == 0 })
+	return slices.DeleteFunc(append(device.Entries(formats...), device.FusedSamples()...), func(e gpu.Entry) bool { return e.Races != 0 && e.Default == 0 })
 }
 
 func TestNoDefaultSpillsOnAMD(t *testing.T) {
@@ -50,7 +50,7 @@ func TestVariantsAreRightOnTheWorstLegalDriver(t *testing.T) {
 	t.Parallel()
 	bed := bedNamed("lavapipe8")
 	bed.device.Software = false // so that its matrix unit has defaults
-	chosen, trials := append(bed.device.Entries(), forModels(bed)...), 4
+	chosen, trials := slices.Concat(bed.device.Entries(), bed.device.FusedSamples(), forModels(bed)), 4
 	if !testenv.Full() {
 		q6, _ := quant.Lookup("Q6_K") // whose scales are often subnormal
 		chosen, trials = slices.DeleteFunc(defaultVariants(bed.device, q6), func(e gpu.Entry) bool {

@@ -44,7 +44,10 @@ func (t Target) Named(name string) (Entry, bool) {
 // Base returns a base of the kernel that a variant's name starts with.
 func (t Target) Base(name string) (Entry, bool) {
 	stem, _, _ := strings.Cut(name, "_gpu")
-	_, format, _ := strings.Cut(stem, "_")
+	kernel, format, _ := strings.Cut(stem, "_")
+	if k := kernels.ParseFused(kernel, format, quant.All()); k != nil {
+		return t.Fused(k), true
+	}
 	var all []Entry
 	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
 		e, _ := Attention(h, h.Span > 1)

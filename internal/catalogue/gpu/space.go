@@ -44,6 +44,9 @@ func (t Target) SpaceAt(e Entry, class abi.Classes, shape Shape) (*Space, error)
 	if e.Kernel.Name == "MatMul" {
 		bases = t.plansOf(e.Kernel)
 	}
+	if e.Kernel.Stages != nil {
+		bases = t.fused(e.Kernel)
+	}
 	for _, base := range bases {
 		sp.families = append(sp.families, t.family(description, base))
 	}
@@ -55,6 +58,9 @@ func (t Target) family(description *ir.Kernel, base Entry) family {
 	f := family{codegen.GPUSpaceOf(description, base.Schedule, t.GPU), base}
 	if slices.Contains(description.Axes, "block") && base.Schedule.Axes["row"].Tile > 0 {
 		f.addRows(cmp.Or(map[Language]int{PTX: leastRows / 2}[t.Language], leastRows))
+	}
+	if base.Kernel.Stages != nil { // its plan names its threads
+		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Role == codegen.Lanes })
 	}
 	return f
 }

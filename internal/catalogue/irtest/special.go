@@ -1,6 +1,7 @@
 package irtest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"math"
@@ -53,10 +54,10 @@ func (d *draw) special() {
 	case "MergeBatch":
 		d.size("segments", 20)
 		fallthrough
-	case "Merge": // a mass is positive
-		spread := Pick(d.Source, 1., 50)
-		d.fill("partial", func(int) float64 { return math.Abs(d.NormFloat64() * spread) })
-		d.fill("sinks", func(int) float64 { return Pick(d.Source, kernels.NoSink, d.NormFloat64()) })
+	case "Merge":
+		d.merge("partial", "sinks")
+	case "Fused":
+		d.fused()
 	case "Tally":
 		d.size("tokens", 60)
 		d.size("experts", 9)
@@ -67,6 +68,33 @@ func (d *draw) special() {
 		d.run(kernels.Tally)
 	default:
 		d.weights()
+	}
+}
+
+// merge draws partial results whose masses are positive.
+func (d *draw) merge(partial, sinks string) {
+	spread := Pick(d.Source, 1., 50)
+	d.fill(partial, func(int) float64 { return math.Abs(d.NormFloat64() * spread) })
+	d.fill(sinks, func(int) float64 { return Pick(d.Source, kernels.NoSink, d.NormFloat64()) })
+}
+
+// fused draws what the stages have in common with their own kernels. A token is as wide as a model's, so there are few.
+func (d *draw) fused() {
+	stages, rows := d.kernel.Stages, d.size("tokens", 2)
+	for i, s := range stages {
+		switch prefix := kernels.StagePrefix(i); s.Kernel.Signature {
+		case "Norm":
+			d.set(prefix+"eps", Pick(d.Source, 1e-5, 0.25))
+		case "StoreKeys":
+			d.set("pool_pages", rows/kernels.Page+2)
+			d.set(prefix+"value_limit", map[bool]float64{true: 3, false: 1e9}[s.Kernel.Codec == kernels.F16])
+		case "Quantize":
+			d.set("panel_tokens", rows*s.Width/cmp.Or(s.Dim, s.Width)+1)
+		}
+	}
+	if vars := stages[0].Vars; stages[0].Kernel == kernels.MergeBatch {
+		d.size("segments", 9)
+		d.merge(vars[0].String()+"_partial", vars[1].String()+"_sinks")
 	}
 }
 

@@ -23,6 +23,7 @@ type Trial struct {
 	Kernel        *ir.Kernel
 	Params        []uint32
 	Before, After [][]byte // the buffers
+	Fused         bool     // see [Trial.Near]
 
 	Truth string        // whose result After is, if not the interpreter's
 	Limit time.Duration // of a kernel's CPU time, if the call is too long for the interpreter
@@ -53,7 +54,7 @@ func bind(v abi.Variant, draw func(irtest.T, *kernels.Kernel) irtest.Args) (tria
 		return trial, fmt.Errorf("there is no description %s of %q to check it against", v.Kernel, v.Format)
 	}
 	err = irtest.Try(func(t irtest.T) {
-		trial.Kernel = irtest.IR(t, k)
+		trial.Kernel, trial.Fused = irtest.IR(t, k), k.Stages != nil
 		trial.Before, trial.Params, _ = draw(t, k).Bind(t, trial.Kernel)
 	})
 	return trial, err

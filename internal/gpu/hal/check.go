@@ -64,7 +64,7 @@ func check(driver Driver, k *Kernel, trials int) error {
 		if err != nil {
 			return fmt.Errorf("variant %s: %w", k.Name, err)
 		}
-		if err := verify.Near(k.Program, got, trial.After); err != nil {
+		if err := trial.Near(k.Program, got); err != nil {
 			return wrongResult{k.Name, err}
 		}
 	}

@@ -81,7 +81,7 @@ func (p *gpuPair) check(t verify.Trial) error {
 	if err != nil {
 		return err
 	}
-	return verify.Near(p.sides[edited].Program, got, t.After)
+	return t.Near(p.sides[edited].Program, got)
 }
 
 func (p *gpuPair) agree(c course) (verify.Trial, error) {
