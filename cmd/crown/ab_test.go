@@ -263,7 +263,10 @@ func TestABOnVulkan(t *testing.T) {
 	}
 	wantLines(t, ab("--match", "add"), 0, "add_gpu.spv: "+anyVerdict+"the kernel alone, llvmpipe")
 	if testenv.Full() {
-		wantLines(t, ab("--match", "add", "-m", tiny, "-p", "0", "-n", "2"), 0, "add_gpu.spv: ", "add_gpu.spv: "+anyVerdict+"end to end.*llvmpipe.*same bits")
+		const fused = firstNorm + "128"
+		own := t.TempDir()
+		crown(t, "kernels", "dump", "--target", "spirv", "--match", fused, "-o", own)
+		wantLines(t, ab("--override", own, "-m", tiny, "-p", "0", "-n", "2"), 0, fused+".spv: ", fused+".spv: "+anyVerdict+"end to end.*llvmpipe.*same bits")
 	}
 
 	looping("silumul_gpu", "%y", "%most", 200).apply(t, dir) // lavapipe ends any loop after 65535 turns, so each must be long

@@ -65,7 +65,7 @@ func TestAGPUTakesPinsAndCrownsAsSchedules(t *testing.T) {
 		attention = "attendbatch_1x2x64_gpu_keylanes8"
 	)
 	cuda().run(t, "sound", func(t *testing.T) {
-		pins := decodeKey + "=" + matMul + ",AttendBatch=" + attention + ",Add=add_gpu_columntile2"
+		pins := decodeKey + "=" + matMul + ",AttendBatch=" + attention + ",Gather=gather_gpu_columntile2,RMSNormQuantize=" + firstNorm + "64_s0columntile2"
 		wantNear(t, crown(t, logitsOn("cuda", "--pin", pins)...).stdout, crown(t, logitsOn("cpu")...).stdout)
 		wantFailure(t, 1, "must be one of", logitsOn("cuda", "--pin", decodeKey+"=block: lanes(65536); row: grid; token: grid")...)
 

@@ -164,6 +164,9 @@ func needSPIRVTools(t *testing.T) {
 	}
 }
 
+// firstNorm is the tiny model's first fused kernel, but for its number of threads.
+const firstNorm = "rmsnormquantize_256x256abr_rc_b32g32z8_gpu_threads"
+
 func TestSPIRVOverrides(t *testing.T) {
 	needSPIRVTools(t)
 	run := func(args ...string) outcome {
@@ -196,16 +199,16 @@ func TestSPIRVOverrides(t *testing.T) {
 
 	// An edit has to pass the start-up check, so this one is slight.
 	for _, from := range sources {
-		path := filepath.Join(from, "rmsnorm_gpu.spv")
+		path := filepath.Join(from, firstNorm+"128.spv")
 		spv, text := readFile(t, path), readFile(t, path+"asm")
 		for name, files := range map[string][]string{
-			"rmsnorm_gpu.spvasm (edited)": {spv, asNotepad(replaced(t, text, "OpConstant %float 1\n", "OpConstant %float 1.0001\n"))},
-			"rmsnorm_gpu.spv (edited)":    {replaced(t, spv, "\x00\x00\x80\x3f", "\x00\x02\x80\x3f"), asNotepad(text)},
+			firstNorm + "128.spvasm (edited)": {spv, asNotepad(replaced(t, text, "OpConstant %float 1\n", "OpConstant %float 1.0001\n"))},
+			firstNorm + "128.spv (edited)":    {replaced(t, spv, "\x00\x00\x80\x3f", "\x00\x02\x80\x3f"), asNotepad(text)},
 		} {
 			if files[0] != spv && !testenv.Full() {
 				continue
 			}
-			o := run(logitsOn("vulkan", "--override", folderOf(t, "rmsnorm_gpu.spv", files[0], "rmsnorm_gpu.spvasm", files[1]))...)
+			o := run(logitsOn("vulkan", "--override", folderOf(t, firstNorm+"128.spv", files[0], firstNorm+"128.spvasm", files[1]))...)
 			if wantText(t, o.stderr, name); o.stdout == want {
 				t.Errorf("%s did not run", name)
 			}
@@ -215,7 +218,7 @@ func TestSPIRVOverrides(t *testing.T) {
 
 func TestBadSPIRVIsAnErrorEvenUnderAuto(t *testing.T) {
 	needSPIRVTools(t)
-	const spv, spvasm, idle = "rmsnorm_gpu.spv", "rmsnorm_gpu.spvasm", "matmul_q4_0_gpu_splitk_rowtile2.spvasm"
+	const spv, spvasm, idle = firstNorm + "128.spv", firstNorm + "128.spvasm", "matmul_q4_0_gpu_splitk_rowtile2.spvasm"
 	code, text := dumpOf(t, "spirv", spv), dumpOf(t, "spirv", spvasm)
 	wrong := replaced(t, text, "OpFDiv", "OpFMul")
 	refused := func(reason string, setting vktest.Setting, files ...string) {
@@ -234,8 +237,8 @@ func TestBadSPIRVIsAnErrorEvenUnderAuto(t *testing.T) {
 	} {
 		refused(reason, vktest.Discrete, files...)
 	}
-	refused("the driver computes rmsnorm_gpu wrongly", vktest.Drop("rmsnorm"), spvasm, wrong) // and the CPU has no use for the file
-	if testenv.Full() {                                                                       // it holds no slot, so it is checked only after all that do
+	refused("the driver computes "+firstNorm, vktest.Drop("rmsnorm"), spvasm, wrong) // and the CPU has no use for the file
+	if testenv.Full() {                                                              // it holds no slot, so it is checked only after all that do
 		refused(idle+" gives wrong results", vktest.Discrete, idle, replaced(t, dumpOf(t, "spirv", idle), "OpFMul", "OpFAdd"))
 	}
 	refused("cut short", vktest.Discrete, spv, code[:len(code)/8*4])
@@ -255,8 +258,8 @@ func TestPTXAndMSLOverrides(t *testing.T) {
 		standIn
 		target, name, one, nearlyOne, two string
 	}{
-		{cuda(), "ptx", "rmsnorm_gpu.ptx", "0f3F800000", "0f3F800200", "0f40000000"},
-		{metal(), "msl", "rmsnorm_gpu.metal", "1.0f", "1.0001f", "2.0f"},
+		{cuda(), "ptx", firstNorm + "256.ptx", "0f3F800000", "0f3F800200", "0f40000000"},
+		{metal(), "msl", firstNorm + "128.metal", "1.0f", "1.0001f", "2.0f"},
 	} {
 		c.run(t, "override", func(t *testing.T) {
 			with := func(text string) []string {

@@ -78,7 +78,7 @@ func TestEveryCommandWorksOnCUDAAndMetal(t *testing.T) {
 			}
 			wantText(t, crown(t, "doctor").stdout, s.device+"0: ", "\n  used\n")
 			wantText(t, crown(t, "kernels", "check", "--device", s.device, "--match", "rmsnorm").stdout,
-				"crown ", "cpu: ", s.device+": ", "driver ", "1 of 1 variants match the interpreter")
+				"crown ", "cpu: ", s.device+": ", "driver ", "3 of 3 variants match the interpreter")
 
 			model := []string{"-m", tiny, "--device", s.device, "-ub", "1", "-c", "32"}
 			tuneEnough(t, func(args ...string) outcome { return callWith(t.Context(), nil, append(args, model...)...) })
@@ -100,12 +100,12 @@ func TestAVendorsGPUThatCannotServe(t *testing.T) {
 		{cuda(cutest.Room(1<<18), cutest.Spills), "and it has 0; use fewer layers", false},
 		{cuda(cutest.LostFrom(1)), "cuStreamSynchronize", false},
 		{cuda(cutest.Fail("cuGraphLaunch", 1, "LAUNCH_OUT_OF_RESOURCES")), "LAUNCH_OUT_OF_RESOURCES", false},
-		{cuda(cutest.RejectPTX("rmsnorm")), "variant rmsnorm_gpu", false},
-		{cuda(cutest.Drop("rmsnorm")), "the driver computes rmsnorm_gpu wrongly", false},
+		{cuda(cutest.RejectPTX("rmsnorm")), "variant rmsnormquantize_", false},
+		{cuda(cutest.Drop("rmsnorm")), "the driver computes rmsnormquantize_", false},
 		{metal(mtltest.NoDevice()), "use cpu", true},
 		{metal(mtltest.FailAllocations(1)), "too little memory", false},
-		{metal(mtltest.FailCompile("rmsnorm")), "variant rmsnorm_gpu", false},
-		{metal(mtltest.SkipKernel("rmsnorm")), "the driver computes rmsnorm_gpu wrongly", false},
+		{metal(mtltest.FailCompile("rmsnorm")), "variant rmsnormquantize_", false},
+		{metal(mtltest.SkipKernel("rmsnorm")), "the driver computes rmsnormquantize_", false},
 	} {
 		c.run(t, c.reason, func(t *testing.T) { wantFailure(t, 1, c.reason, logitsOn(c.device)...) })
 		c.run(t, c.reason+" under auto", func(t *testing.T) {
@@ -142,7 +142,7 @@ func TestAutoGoesOnToVulkanWhenCUDAFails(t *testing.T) {
 
 func TestTheCheckReportsAWrongVariant(t *testing.T) {
 	cuda(cutest.Drop("rmsnorm")).run(t, "check", func(t *testing.T) {
-		o := callWith(t.Context(), nil, "kernels", "check", "--device", "cuda", "--match", "norm")
+		o := callWith(t.Context(), nil, "kernels", "check", "--device", "cuda", "--match", "norm_gpu")
 		if wantText(t, o.stdout, "FAIL the driver computes rmsnorm_gpu wrongly", "1 of 2 variants match"); o.status != 1 {
 			t.Errorf("the status is %d", o.status)
 		}

@@ -53,7 +53,7 @@ func TestAGPUThatCannotServe(t *testing.T) {
 		"a full heap":    {settings{vktest.Discrete, vktest.Room(tinyBytes)}, "too little memory", false},
 		"a small budget": {settings{vktest.Newer, vktest.Discrete, vktest.Budget(tinyBytes)}, "too little memory: 1 layers", false},
 		"a lost device":  {settings{vktest.Discrete, vktest.LostFrom(1)}, "the device was lost", false},
-		"a wrong sum":    {settings{vktest.Discrete, vktest.Drop("rmsnorm")}, "the driver computes rmsnorm_gpu wrongly", false},
+		"a wrong sum":    {settings{vktest.Discrete, vktest.Drop("rmsnorm")}, "the driver computes rmsnormquantize_", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			args := []string{"logits", "-m", tiny, "--tokens", "1,2", "-o", "-", "--device"}

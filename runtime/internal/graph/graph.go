@@ -84,6 +84,7 @@ func (g *Graph) Norm(x Tensor, n Norm) Tensor {
 	op := rowwise(n.Kernel, []Tensor{x}, n.Gain, func(rows int) kernelsgen.Norm[Operand] {
 		return kernelsgen.Norm[Operand]{X: In0, Gain: Vector, Out: Out0, Rows: rows * parts, Chunks: chunks(width), XStride: width, OutStride: width, Eps: n.Epsilon}
 	})
+	op.Dim = width
 	return g.Bias(g.add(op, g.Shapes[x]), n.Bias)
 }
 
@@ -107,8 +108,8 @@ func (g *Graph) UpdateAll(k *kernels.Kernel, y Tensor, row []float32) Tensor {
 	if row == nil {
 		return y
 	}
-	padding := make([]float32, Shape{Width: len(row)}.Stride()-len(row))
-	return elementwise(g, Op{Kernel: k, In: []Tensor{y}, Vector: slices.Concat(row, padding)}, func(rows, chunks, stride int) kernelsgen.Update[Operand] {
+	row = slices.Concat(row, make([]float32, Shape{Width: len(row)}.Stride()-len(row)))
+	return elementwise(g, Op{Kernel: k, In: []Tensor{y}, Vector: row, Dim: len(row)}, func(rows, chunks, stride int) kernelsgen.Update[Operand] {
 		return kernelsgen.Update[Operand]{X: Vector, Y: In0, Rows: rows, Chunks: chunks, YStride: stride}
 	})
 }

@@ -31,11 +31,12 @@ type Op struct {
 	Matrices []*Matrix
 	Vector   []float32
 	Scale    float32
-	Dim      int
+	Dim      int // the columns of a head, of a norm, or of a Vector that is added to each row
 	Cache    *Cache
 	State    *RecurrentState
 	Panels   []Panel // of a projection, in a [Plan]
 	Fusion           // in a [Plan]
+	Chain    *Chain  // in a plan of [Graph.LowerChains], if one has the op
 
 	// A [Rowwise] op's Call gives Kernel's arguments for so many rows, which lie [Shape.Stride] apart.
 	Kernel *kernels.Kernel
@@ -44,6 +45,7 @@ type Op struct {
 	// Part is Call for some chunks of each row, in tensors whose rows lie stride apart. Only an element-wise op has it.
 	Part func(rows, chunks, stride int) abi.Call[Operand]
 
+	turned   int  // how many channels of a head RoPE turns
 	composed []Op // in a [Plan], those whose work its kernel does
 }
 

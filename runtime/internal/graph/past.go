@@ -39,14 +39,18 @@ func (g *Graph) Rotation(r Rope) Rotation {
 // Rope rotates each head of x, which it may change.
 func (g *Graph) Rope(x Tensor, r Rotation) Tensor {
 	in, heads, rotated := []Tensor{x, r.angles}, g.Shapes[x].Width/max(r.dim, 1), chunks(g.Shapes[r.angles].Width/2)
-	if r.pairing == kernels.RopeHalves {
-		return g.inPlace(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeHalves[Operand] {
-			return kernelsgen.RopeHalves[Operand]{X: In0, Angles: In1, Tokens: rows, Heads: heads, Chunks: rotated, Pitch: r.dim}
-		}))
+	turning := func(op Op) Op {
+		op.Dim, op.turned = r.dim, rotated*kernels.Chunk
+		return op
 	}
-	return g.add(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeAdjacent[Operand] {
+	if r.pairing == kernels.RopeHalves {
+		return g.inPlace(turning(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeHalves[Operand] {
+			return kernelsgen.RopeHalves[Operand]{X: In0, Angles: In1, Tokens: rows, Heads: heads, Chunks: rotated, Pitch: r.dim}
+		})))
+	}
+	return g.add(turning(rowwise(r.pairing, in, nil, func(rows int) kernelsgen.RopeAdjacent[Operand] {
 		return kernelsgen.RopeAdjacent[Operand]{X: In0, Angles: In1, Out: Out0, Tokens: rows, Heads: heads, Chunks: rotated}
-	}), g.Shapes[x])
+	})), g.Shapes[x])
 }
 
 // Cache is one layer's keys and values.

@@ -50,11 +50,30 @@ type Product struct {
 // RowBytes is the size of one quantized row.
 func (p Panel) RowBytes() int { return p.Blocks * p.Format.Activation().Bytes() }
 
+// FirstOfForm returns the first of a projection's panels whose activations have the form of p's. They share its input.
+func (op Op) FirstOfForm(p Panel) int {
+	return slices.IndexFunc(op.Panels, func(other Panel) bool { return other.Quantize == p.Quantize })
+}
+
 // Lower makes the graph's plan.
-func (g *Graph) Lower(placement Placement) *Plan {
+func (g *Graph) Lower(placement Placement) *Plan { return g.lower(placement, func(*Plan) {}) }
+
+// LowerChains is [Graph.Lower] for a device on which calls are dear, and which binds at most so many bytes as one buffer. It
+// gives ops their [Chain].
+func (g *Graph) LowerChains(placement Placement, bindingBytes int) *Plan {
+	return g.lower(placement, func(p *Plan) { p.chain(bindingBytes) })
+}
+
+func (g *Graph) lower(placement Placement, chain func(*Plan)) *Plan {
 	p := &Plan{Placement: placement, Ops: compose(g.Ops), Shapes: g.Shapes, Result: g.Logits, Matrices: g.Matrices(), Caches: g.Caches()}
-	p.assignBuffers()
 	for i, op := range p.Ops {
+		if op.Kind == Project || op.Kind == ProjectExperts {
+			p.Ops[i].Panels = panels(op)
+		}
+	}
+	chain(p)
+	p.assignBuffers()
+	for _, op := range p.Ops {
 		switch op.Kind {
 		case Input, Output, Select: // these only copy rows
 		case Embed, EmbedPosition:
@@ -68,7 +87,9 @@ func (g *Graph) Lower(placement Placement) *Plan {
 			e.Count, e.Used, e.Rows = max(e.Count, m.Experts), max(e.Used, g.Shapes[op.In[1]].Width), max(e.Rows, m.Rows)
 			fallthrough
 		case Project:
-			p.Ops[i].Panels = p.panels(op)
+			for _, panel := range op.Panels {
+				p.use(op, panel.Quantize, kernels.MatMul(panel.Format))
+			}
 		default:
 			p.use(op, op.Kernel)
 		}
@@ -78,12 +99,11 @@ func (g *Graph) Lower(placement Placement) *Plan {
 }
 
 // panels groups a projection's matrices by format.
-func (p *Plan) panels(op Op) (all []Panel) {
+func panels(op Op) (all []Panel) {
 	for i, m := range op.Matrices {
 		j := slices.IndexFunc(all, func(panel Panel) bool { return panel.Format.Name == m.Format.Name })
 		if j < 0 {
 			j, all = len(all), append(all, Panel{Format: m.Format, Quantize: kernels.Quantize(m.Format), Blocks: m.Blocks()})
-			p.use(op, all[j].Quantize, kernels.MatMul(m.Format))
 		}
 		all[j].Products = append(all[j].Products, Product{m, op.Out[i]})
 	}
@@ -103,6 +123,9 @@ func (p *Plan) MostRows(op Op) int {
 func (p *Plan) use(op Op, needed ...*kernels.Kernel) {
 	classes := dispatch.ClassOf(p.MostRows(op))<<1 - 1 // that class and all below it
 	for _, k := range needed {
+		if op.Chain != nil && (k.Fusible() || k == kernels.Merge) {
+			k = op.Chain.Kernel
+		}
 		if i := slices.IndexFunc(p.Uses, func(u Use) bool { return u.Kernel == k && u.Kind == op.Kind }); i >= 0 {
 			p.Uses[i].Classes |= classes
 		} else {
@@ -121,9 +144,8 @@ func (p *Plan) Classes(kernel, format string, kinds ...Kind) (classes abi.Classe
 	return classes
 }
 
-// assignBuffers shares buffers out among the tensors. A buffer passes only between tensors of one shape, so a token keeps its
-// row, and an executor may take one token through several ops before it starts on the next.
-func (p *Plan) assignBuffers() {
+// lastUses gives, for each tensor, the last op that has it. The result outlasts them all.
+func (p *Plan) lastUses() []int {
 	lastUse := make([]int, len(p.Shapes))
 	for i, op := range p.Ops {
 		for _, t := range slices.Concat(op.In, op.Out) {
@@ -131,14 +153,27 @@ func (p *Plan) assignBuffers() {
 		}
 	}
 	lastUse[p.Result] = len(p.Ops)
+	return lastUse
+}
 
+// assignBuffers shares buffers out among the tensors. A buffer passes only between tensors of one shape, so a token keeps its
+// row, and an executor may take one token through several ops before it starts on the next. The ops of a chain run at once.
+func (p *Plan) assignBuffers() {
+	lastUse := p.lastUses()
 	p.bufferOf = make([]int, len(p.Shapes))
 	var busyUntil []int
 	for i, op := range p.Ops {
+		var overwrites map[Tensor]Tensor
+		if op.Chain != nil {
+			i, overwrites = op.Chain.Links[0].Op, op.Chain.overwrites
+		}
 		for _, t := range op.Out {
 			b := 0
 			for b < len(p.buffers) && (p.buffers[b] != p.Shapes[t] || busyUntil[b] >= i) {
 				b++
+			}
+			if input, ok := overwrites[t]; ok {
+				b = p.bufferOf[input]
 			}
 			if b == len(p.buffers) {
 				p.buffers, busyUntil = append(p.buffers, p.Shapes[t]), append(busyUntil, 0)

@@ -113,13 +113,20 @@ func (s *spanning) write(b *graph.Batch) {
 	clear(list)
 }
 
-func (s *script) attend(op graph.Op, q, out hal.Range) {
-	h, tokens := s.spanningOf(op), len(s.batch.Tokens)
+func (s *script) attend(op graph.Op, q hal.Range) {
 	s.attendSegments(op, q)
-	s.call(kernels.MergeBatch, kernelsgen.MergeBatch[hal.Range]{
-		Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: out,
-		Tokens: tokens, Heads: h.queries, Segments: h.segments, Chunks: h.dim / kernels.Chunk,
-	})
+	if !s.chained(op) {
+		s.call(kernels.MergeBatch, s.merging(op))
+	}
+}
+
+// merging is the call that makes an attention's result of the partial ones.
+func (s *script) merging(op graph.Op) arguments {
+	h := s.spanningOf(op)
+	return kernelsgen.MergeBatch[hal.Range]{
+		Partial: s.partials, Sinks: s.vectors[&op.Vector[0]], Out: s.tensors[op.Out[0]],
+		Tokens: len(s.batch.Tokens), Heads: h.queries, Segments: h.segments, Chunks: h.dim / kernels.Chunk,
+	}
 }
 
 // attendSegments fills the partial results, in as many calls as keep each within a submission.

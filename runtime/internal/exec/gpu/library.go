@@ -46,9 +46,9 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &gpu{Plan: m.Lower(graph.Placement{Tokens: MaxTokens, Context: MaxTokens})}
+	d := &gpu{Plan: m.LowerChains(graph.Placement{Tokens: MaxTokens, Context: MaxTokens}, math.MaxInt)}
 	d.planAttention()
-	all := d.usable(t.Entries(formatsOf(m.Graph)...))
+	all := d.usable(d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
 	for l, tokens := range d.eachLaunch(math.MaxInt) {
 		k, rows, columns := l.matMul()
 		e := t.MatMul(k, dispatch.ClassOf(tokens), t.ShapeOf(rows, columns, tokens))

@@ -131,6 +131,7 @@ func TestModelsMatchTheCPU(t *testing.T) {
 		quick, full [][2]string
 	}{
 		{"lavapipe", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, slices.Concat(all[:1], newer[2:3]), slices.Concat(all, newer)},
+		{"whole caches", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, [][2]string{{"llama", "F16"}}, slices.Concat(all, newer)},
 		{"sm_80", "cuda", func(t *testing.T) { cutest.Install(t) }, all[:1], slices.Concat(all, newer[:1], newer[2:3])},
 		{"sm_75", "cuda", func(t *testing.T) { cutest.Install(t, cutest.Capability(75)) }, nil, all[:2]},
 		{"no mma", "cuda", func(t *testing.T) { cutest.Install(t) }, nil, all[2:4]},
@@ -149,7 +150,7 @@ func TestModelsMatchTheCPU(t *testing.T) {
 				if c.name == "no mma" {
 					target.Matrix = ir.Shape{}
 				}
-				matchTheCPU(t, driver, target, c.quick)
+				matchTheCPU(t, driver, target, c.quick, c.name == "whole caches")
 			})
 		}
 	}
@@ -182,7 +183,7 @@ func inF32(g *graph.Graph) (quantized bool) {
 	return quantized
 }
 
-func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases [][2]string) {
+func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases [][2]string, wholeCaches bool) {
 	for _, c := range cases {
 		t.Run(c[0]+"/"+c[1], func(t *testing.T) {
 			shape := synth.Tiny(c[0])
@@ -201,6 +202,9 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 
 			// One head's keys just fit, so pools, tables and matrices are all split, and attention goes in slices.
 			narrow := &awkward{Driver: driver, target: target, bindingBytes: 2*shape.HeadDim*32*max(p.Pages, p.States*p.RingPages) + 10<<10}
+			if wholeCaches { // which chains store to
+				narrow.bindingBytes *= 8
+			}
 			for _, m := range g.Matrices() { // a part has at least 64 rows, and a panel of zeros
 				narrow.bindingBytes = max(narrow.bindingBytes, (64*m.Count()+16)*m.Blocks()*m.Format.PackedBytes())
 			}

@@ -9,6 +9,7 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/arch"
 	"github.com/crown/crown/runtime/internal/engine/kv"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -119,5 +120,76 @@ func TestHeadsWhoseScoresOutgrowSharedMemoryAreRefused(t *testing.T) {
 	_, err := Open(new(idle)).Load(t.Context(), g, p)
 	if err == nil || !strings.Contains(err.Error(), "attendbatch") || !strings.Contains(err.Error(), "16 KiB of shared memory") {
 		t.Errorf("got %v, want the variant and the limit", err)
+	}
+}
+
+// unloaded plans a small model on a device that runs nothing.
+func unloaded(t *testing.T, shape synth.Shape, mix string, cache kernels.Codec) *gpu {
+	t.Helper()
+	file, err := synth.Build(shape, mix, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, err := arch.Load(file, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.SetCodecs(cache, cache)
+	d := newGPU(Open(new(idle)), m.Graph, graph.Placement{Tokens: 8, Selected: 1, Context: 64, Layout: m.Layout(1, 1, 64, 8)})
+	if err := d.allocate(); err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
+// decodeSteps returns those of one token.
+func decodeSteps(t *testing.T, d *gpu) []hal.Step {
+	t.Helper()
+	b := &graph.Batch{Selected: []int32{0}, Greedy: true}
+	kv.New(d.Layout, func(_, _ int32) {}, nil).NewSequence(d.Context).Append(b, []int32{0})
+	if err := d.Forward(b); err != nil {
+		t.Fatal(err)
+	}
+	steps, _ := d.steps(nil) // which the pass has made once
+	return steps
+}
+
+// layers cuts steps after each attention. It leaves out those before the first and after the last, so each part is a layer's worth.
+func layers(steps []hal.Step) (all [][]hal.Step) {
+	first := 0
+	for i, s := range steps {
+		if s.Kernel == nil || !strings.HasPrefix(s.Kernel.Kernel, "Attend") {
+			continue
+		}
+		if first > 0 {
+			all = append(all, steps[first:i+1])
+		}
+		first = i + 1
+	}
+	return all
+}
+
+func TestADecodeLayerKeepsItsBudgetOfLaunches(t *testing.T) {
+	const budget = 10
+	for name, width := range map[string][2]int{"llama-3.2-1b": {2048, 8192}, "llama-3.1-8b": {4096, 14336}} {
+		d, count := onIdleCard(t, name)
+		all := layers(decodeSteps(t, d))
+		if len(all) != count-1 {
+			t.Fatalf("%s has %d attentions", name, len(all)+1)
+		}
+		blocks := map[string]int{"MergeBatchQuantize": width[0] / 256, "CopySiLUMulQuantize": width[1] / 256}
+		for i, layer := range all {
+			var names []string
+			spread := 0
+			for _, s := range layer {
+				if s.Grid[0]*s.Grid[1]*s.Grid[2] == blocks[s.Kernel.Kernel] {
+					spread++
+				}
+				names = append(names, s.Kernel.Name)
+			}
+			if len(names) > budget || spread != len(blocks) {
+				t.Errorf("layer %d of %s has %d launches, and %d of its merge and its gate have a workgroup for each block: %v", i, name, len(names), spread, names)
+			}
+		}
 	}
 }

@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/crown/crown/internal/gpu/hal"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -16,7 +14,7 @@ func (d *gpu) inputsPerRow(op graph.Op) int { return d.Shapes[op.In[0]].Width / 
 func (d *gpu) panelOffsets(op graph.Op) (offsets []int, size int) {
 	inputs := d.Capacity(d.Shapes[op.In[0]].Domain) * d.inputsPerRow(op)
 	for i, p := range op.Panels {
-		if first := firstOfForm(op, p); first < i {
+		if first := op.FirstOfForm(p); first < i {
 			offsets = append(offsets, offsets[first])
 			continue
 		}
@@ -26,19 +24,22 @@ func (d *gpu) panelOffsets(op graph.Op) (offsets []int, size int) {
 	return offsets, size
 }
 
-func firstOfForm(op graph.Op, p graph.Panel) int {
-	return slices.IndexFunc(op.Panels, func(other graph.Panel) bool { return other.Quantize == p.Quantize })
-}
-
 // quantize fills a projection's panels with so many inputs, and returns their offsets.
 func (s *script) quantize(op graph.Op, inputs int) []int {
-	offsets, _ := s.panelOffsets(op)
 	for i, p := range op.Panels {
-		if firstOfForm(op, p) == i {
-			s.call(p.Quantize, kernelsgen.Quantize[hal.Range]{
-				X: s.tensors[op.In[0]], Panel: s.panel.From(offsets[i]), Tokens: inputs, Blocks: p.Blocks, Stride: op.Matrices[0].Columns, PanelTokens: inputs,
-			})
+		if op.FirstOfForm(p) == i && !s.chained(op) {
+			s.call(p.Quantize, s.quantizing(op, i, inputs))
 		}
 	}
+	offsets, _ := s.panelOffsets(op)
 	return offsets
+}
+
+// quantizing is the call that fills one panel.
+func (s *script) quantizing(op graph.Op, panel, inputs int) arguments {
+	offsets, _ := s.panelOffsets(op)
+	return kernelsgen.Quantize[hal.Range]{
+		X: s.tensors[op.In[0]], Panel: s.panel.From(offsets[panel]),
+		Tokens: inputs, Blocks: op.Panels[panel].Blocks, Stride: op.Matrices[0].Columns, PanelTokens: inputs,
+	}
 }

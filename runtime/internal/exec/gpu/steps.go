@@ -21,6 +21,7 @@ type script struct {
 	only    *dispatch.Tunable // if just its steps are wanted
 
 	sortedBy graph.Tensor // the choices that the grouping holds
+	launched *graph.Chain // the latest
 }
 
 // steps returns the present batch's, or if a tunable is given only those that use it, in all layers.
@@ -106,7 +107,7 @@ func (s *script) copy(from, to hal.Range, size int) {
 func (s *script) op(op graph.Op) {
 	shape := s.Shapes[op.Subject()]
 	tokens, out := s.batch.Rows(shape.Domain), s.tensors[op.Subject()]
-	if tokens == 0 {
+	if tokens == 0 || (op.Kind == graph.Rowwise || op.Kind == graph.Store) && s.chained(op) {
 		return
 	}
 	switch op.Kind {
@@ -119,9 +120,13 @@ func (s *script) op(op graph.Op) {
 	case graph.ProjectExperts:
 		s.projectExperts(op, tokens)
 	case graph.Store:
-		s.store(op.Cache, s.tensors[op.In[0]], s.tensors[op.In[1]], tokens)
+		for _, p := range s.caches[op.Cache] {
+			calls := s.stores(op, p, tokens)
+			s.call(kernels.StoreKeys(op.Cache.Keys), calls[0])
+			s.call(kernels.StoreValues(op.Cache.Values), calls[1])
+		}
 	case graph.Attend:
-		s.attend(op, s.tensors[op.In[0]], out)
+		s.attend(op, s.tensors[op.In[0]])
 	case graph.Convolve, graph.Delta:
 		s.recur(op)
 	case graph.Select:
@@ -154,19 +159,20 @@ func (s *script) operands(op graph.Op, call abi.Call[graph.Operand]) bound {
 	return b
 }
 
-func (s *script) store(c *graph.Cache, k, v hal.Range, tokens int) {
-	slots := s.slots
+// stores returns the calls that write keys, and values, to one part of a cache.
+func (s *script) stores(op graph.Op, p pools, tokens int) [2]arguments {
+	c, k, v, slots := op.Cache, s.tensors[op.In[0]], s.tensors[op.In[1]], s.slots
 	if s.InRing(c) {
 		slots = s.ringSlots
 	}
-	for _, p := range s.caches[c] {
-		s.call(kernels.StoreKeys(c.Keys), kernelsgen.StoreKeys[hal.Range]{
+	return [2]arguments{
+		kernelsgen.StoreKeys[hal.Range]{
 			X: k, Values: v, Slots: slots, Pool: p.keys, Tokens: tokens, Heads: p.heads, FirstHead: p.first,
 			Chunks: c.Dim / kernels.Chunk, PoolPages: s.PoolPages(c), Stride: c.Heads * c.Dim, ValueLimit: c.Values.Limit(),
-		})
-		s.call(kernels.StoreValues(c.Values), kernelsgen.StoreValues[hal.Range]{
+		},
+		kernelsgen.StoreValues[hal.Range]{
 			X: v, Slots: slots, Pool: p.values, Tokens: tokens, Heads: p.heads, FirstHead: p.first,
 			Chunks: c.Dim / kernels.Chunk, PoolPages: s.PoolPages(c), Stride: c.Heads * c.Dim,
-		})
+		},
 	}
 }

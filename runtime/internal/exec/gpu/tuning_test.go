@@ -64,37 +64,37 @@ func TestASearchLeavesItsModelAndItsNeighbourWhole(t *testing.T) {
 				}
 				return slices.Clone(d.Logits(0))
 			}
-			take := func(add *dispatch.Tunable, name string) {
-				v, _, err := add.Variant(name)
-				if err := errors.Join(err, add.Select(v)); err != nil {
+			take := func(gather *dispatch.Tunable, name string) {
+				v, _, err := gather.Variant(name)
+				if err := errors.Join(err, gather.Select(v)); err != nil {
 					t.Fatal(err)
 				}
 			}
 			var models [2]graph.Executor
-			var adds [2]*dispatch.Tunable // whose schedules all give the same bits
+			var gathers [2]*dispatch.Tunable // whose schedules all give the same bits
 			for i := range models {
 				models[i] = must(dev.Load(t.Context(), g, p))
 				defer func() { _ = models[i].Close() }()
 				tunables := models[i].Tables()[0].Tunables
-				adds[i] = tunables[slices.IndexFunc(tunables, func(t *dispatch.Tunable) bool { return t.Kernel == "Add" })]
+				gathers[i] = tunables[slices.IndexFunc(tunables, func(t *dispatch.Tunable) bool { return t.Kernel == "Gather" })]
 			}
 			want, before := logits(models[0]), len(driver.compiled)
-			names := adds[0].Space.Neighbours(adds[0].Default.Name)[:8]
-			take(adds[1], names[0])
+			names := gathers[0].Space.Neighbours(gathers[0].Default.Name)[:8]
+			take(gathers[1], names[0])
 			logits(models[1])
 			for _, name := range names {
-				take(adds[0], name)
+				take(gathers[0], name)
 			}
 			if more := len(driver.compiled) - before; more > kept+2 || driver.compiled[names[0]] {
 				t.Errorf("%d of %d candidates are still compiled", more, len(names))
 			}
 
 			driver.refusal = errors.New("the launch is refused")
-			if _, err := models[0].Repeat(adds[0], 1); !errors.Is(err, driver.refusal) {
+			if _, err := models[0].Repeat(gathers[0], 1); !errors.Is(err, driver.refusal) {
 				t.Errorf("got %v, want the driver's refusal", err)
 			}
 			driver.refusal = nil
-			take(adds[0], names[1])
+			take(gathers[0], names[1])
 			for i, d := range models {
 				if !slices.Equal(logits(d), want) {
 					t.Errorf("model %d gives other logits", i)
