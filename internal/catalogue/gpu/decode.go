@@ -141,6 +141,12 @@ func (t Target) MatMul(k *kernels.Kernel, class abi.Classes, shape Shape) Entry 
 	return e
 }
 
+// usualJoint stands for all joint matmuls, of which a device has only its model's.
+func (t Target) usualJoint() Entry {
+	formats, _ := kernels.ParseJoint("Q4_K+Q4_K+Q6_K", quant.All())
+	return t.MatMul(kernels.JointMatMul(formats...), abi.One, Shape{})
+}
+
 // forMatrix gives a workgroup as many rows as leave enough workgroups, and as many of its other threads to K as a row keeps busy.
 func (t Target) forMatrix(e Entry, shape Shape) codegen.Schedule {
 	const (

@@ -61,7 +61,7 @@ func inFlight(code sass.Code) int {
 }
 
 func TestDecodeLoadsAreWideAndInFlightTogether(t *testing.T) {
-	formats := []string{"Q4_K", "Q6_K", "Q4_0", "Q8_0", "F16", "Q4_K+Q4_K+Q6_K"}
+	formats := []string{"Q4_K", "Q6_K", "Q4_0", "Q8_0", "F16", "Q4_K+Q4_K+Q6_K"} // in a quick run, each has one shape or two
 	if testenv.Full() {
 		formats = append(formats, "F32", "BF16", "Q5_0", "Q3_K", "Q5_K", "IQ4_XS", "MXFP4", "Q4_K+Q4_K", "Q4_K+Q8_0+F16")
 	}
@@ -69,7 +69,7 @@ func TestDecodeLoadsAreWideAndInFlightTogether(t *testing.T) {
 	for i, name := range formats {
 		for j, shape := range shapes {
 			k := matMulOf(name)
-			if k.Joint != nil && shape.Classes != abi.One || !testenv.Full() && j != i%4 && (j != 6 || i > 1) {
+			if k.Joint != nil && shape.Classes != abi.One || !testenv.Full() && j != i%4 && (j != 6 || i > 0) {
 				continue
 			}
 			t.Run(name, func(t *testing.T) {
@@ -122,7 +122,7 @@ func TestDecodeLoadsAreWideInSPIRV(t *testing.T) {
 // A quick run deals the shapes and formats out among the testbeds.
 func TestDefaultsForShapesAreRight(t *testing.T) {
 	formats := []string{"Q4_K+Q4_K+Q6_K", "Q4_K", "Q5_0+Q4_K+F16", "Q8_0", "Q6_K", "F16", "Q4_0"}
-	for i, name := range []string{"lavapipe8", "sm_80", "apple7", "baseline"} {
+	for i, name := range []string{"apple7", "sm_80", "lavapipe8", "baseline"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			bed := bedNamed(name)
@@ -130,7 +130,7 @@ func TestDefaultsForShapesAreRight(t *testing.T) {
 			for j, shape := range shapes {
 				for n, format := range formats {
 					k := matMulOf(format)
-					if k.Joint != nil && shape.Classes != abi.One || !testenv.Full() && (n != j || j%3 != i && j != 0) {
+					if k.Joint != nil && shape.Classes != abi.One || !testenv.Full() && (n != j || j%4 != i) {
 						continue
 					}
 					c := newCandidate(t, bed.device.MatMul(k, shape.Classes, shape.Shape), bed.device)

@@ -68,6 +68,7 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 	}
 	if len(formats) == 0 {
 		formats = quant.All()
+		all = append(all, t.usualJoint())
 	}
 	for _, f := range formats {
 		listed := slices.DeleteFunc(t.matMuls(f), func(e Entry) bool { return f.Rare && e.Default == 0 })
