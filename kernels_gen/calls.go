@@ -435,6 +435,22 @@ func (a Read[B]) Call() abi.Call[B] {
 	}
 }
 
+// Sweep is the arguments of a call, with buffers of type B.
+type Sweep[B any] struct {
+	X      B // input
+	Out    B // output
+	Strips int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a Sweep[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "Sweep",
+		Buffers:   [abi.MaxBuffers]B{a.X, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Strips)},
+	}
+}
+
 // AttendBatch is the arguments of a call, with buffers of type B.
 type AttendBatch[B any] struct {
 	Q          B // input

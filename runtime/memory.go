@@ -5,8 +5,20 @@ import (
 	"sort"
 
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/graph"
 )
+
+// HostMemory is the bytes that a model on the CPU must fit in, or 0 if that is not known. Like [Model.Tuning], it may change in
+// any release.
+func HostMemory() int {
+	host, err := exec.Open("cpu")
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = host.Close() }() // nothing ran on it
+	return host.CPU().Memory()
+}
 
 // fitCache shrinks the CPU's KV cache to the memory that the weights leave: first by its spare checkpoints, and then by its
 // context, unless that was asked for. The device refuses a cache that is still too large.

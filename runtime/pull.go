@@ -33,6 +33,7 @@ const defaultType = "Q8_0"
 //	owner/repo@REV[:TYPE]   the same at a branch, tag or commit
 //	hf.co/owner/repo[:TYPE] the same by its address, which may be that of a GGUF file's page
 //	random:SHAPE[:TYPE]     seeded random weights in a published model's shapes, such as random:llama-3.2-1b:Q4_K_M
+//	random:SHAPE@N[:TYPE]   the same with only N layers
 //	random:tiny-ARCH[:TYPE] the same in a few narrow layers, for tests, such as random:tiny-qwen3
 func Pull(ctx context.Context, name string, log io.Writer) (path string, err error) {
 	sweepHome()

@@ -2,8 +2,10 @@ package runtime
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/crown/crown/internal/settings"
@@ -21,12 +23,35 @@ const (
 
 func parseRandom(name string) (synth.Shape, string, error) {
 	shapeName, quant, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
+	shapeName, layers, cut := strings.Cut(shapeName, "@")
 	shape, err := synth.Lookup(shapeName)
 	if err != nil {
 		return shape, "", err
 	}
+	if n, _ := strconv.Atoi(layers); cut && (n < 1 || n > shape.Layers) {
+		return shape, "", fmt.Errorf("%s has %d layers, so what follows its @ must be from 1 to that, and not %q", shape.Name, shape.Layers, layers)
+	} else if cut {
+		shape.Name, shape.Layers = fmt.Sprint(shape.Name, "@", n), n
+	}
 	types, err := mix.Parse(cmp.Or(quant, defaultType))
 	return shape, types.String(), err
+}
+
+// TinyModels names a tiny random model of each family, for `crown doctor`. Like [Model.Tuning], it may change in any release.
+func TinyModels() (names []string) {
+	for _, name := range synth.TinyNames {
+		names = append(names, randomPrefix+"tiny-"+name)
+	}
+	return names
+}
+
+// DescribeRandom returns a random model without its tensors' data. It too may change in any release.
+func DescribeRandom(name string) (*gguf.File, error) {
+	shape, types, err := parseRandom(name)
+	if err != nil {
+		return nil, err
+	}
+	return synth.Describe(shape, types)
 }
 
 // writeRandom keeps a random model as a file, for another program to read.

@@ -109,6 +109,9 @@ func briefly(t *testing.T, args []string) {
 		if slices.Contains(isa.Usable(), "avx2") {
 			crown(t, append(args, "-n", "2")...)
 		}
+	case args[0] == "doctor":
+		t.Setenv(asCrown, "1") // for its children
+		wantText(t, crown(t, append(args, "--device", "cpu", "--budget", "1s")...).stdout, "== cpu", "0 failed")
 	case args[0] == "run":
 		crown(t, append(args, "-n", "2", "--tune", "use")...)
 	case args[0] == "tune" && (len(args) == 1 || args[1][0] == '-'):

@@ -3,20 +3,60 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/crown/crown/cmd/crown/internal/doctor"
 	"github.com/crown/crown/internal/gpu/gpus"
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/internal/sys/isa"
 )
 
 func doctorCommand() *cli.Command {
-	return &cli.Command{Name: "doctor", Usage: "list the devices and their features, and why each is or is not used", Action: doctor}
+	return &cli.Command{
+		Name: "doctor", Usage: "list the devices and their features, and why each is or is not used; or check, tune and time them",
+		Flags: append(flagsOf(settings.Device),
+			&cli.BoolFlag{Name: "bench", Usage: "check, tune and time each GPU, or else the CPU, and write a report to paste into a bug"},
+			&cli.DurationFlag{Name: "budget", Value: doctor.DefaultBudget, Usage: "with --bench, how long it may take", Validator: positive},
+			&cli.StringFlag{
+				Name: "output", Aliases: []string{"o"}, TakesFile: true, Value: "crown-doctor.txt",
+				Usage: "with --bench, the report's file, which gets a number if it exists; the crowns go beside it",
+			},
+		),
+		Action: func(ctx context.Context, c *cli.Command) error {
+			if c.Bool("bench") {
+				return examine(ctx, c)
+			}
+			if c.IsSet(settings.Device.Flag) || c.IsSet("budget") || c.IsSet("output") {
+				return usagef("--device, --budget and -o are for --bench")
+			}
+			return listDevices(c)
+		},
+		Commands: []*cli.Command{{Name: "child", Hidden: true, Action: func(ctx context.Context, c *cli.Command) error {
+			return doctor.Serve(ctx, c.Root().Reader, stdout(c))
+		}}},
+	}
 }
 
-func doctor(_ context.Context, c *cli.Command) error {
+func examine(ctx context.Context, c *cli.Command) error {
+	self, err := os.Executable()
+	o := doctor.Options{
+		Device: value(c, settings.Device, &err), Budget: c.Duration("budget"), Output: c.String("output"), Build: build(),
+		Child: []string{self, "doctor", "child"}, Out: stdout(c), Log: stderr(c), Scope: doctor.Everything(),
+	}
+	if err != nil {
+		return err
+	}
+	if o.Output == "" || o.Output == "-" || os.IsPathSeparator(o.Output[len(o.Output)-1]) {
+		return usagef("-o is %q, but must name a file; the report goes to the output too", o.Output)
+	}
+	return doctor.Run(ctx, o)
+}
+
+func listDevices(c *cli.Command) error {
 	var report strings.Builder
 	cpuUse, taken := "used: no GPU can serve", ""
 	for _, api := range gpus.APIs {

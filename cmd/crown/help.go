@@ -44,7 +44,7 @@ var examples = map[string][]string{
 	"kernels check": {`crown kernels check --device vulkan`},
 	"cache list":    {`crown cache list`},
 	"cache remove":  {`crown cache remove hub/HuggingFaceTB/SmolLM2-135M-Instruct images`, `crown cache remove --all`},
-	"doctor":        {`crown doctor`},
+	"doctor":        {`crown doctor`, `crown doctor --bench`, `crown doctor --bench --device vulkan --budget 3m -o report.txt`},
 	"env":           {`crown env`},
 	"version":       {`crown version`},
 

@@ -78,7 +78,7 @@ func Plain() []*Kernel {
 
 // All returns every kernel, for each codec and each of the weight formats. One shape of heads stands for all.
 func All(formats []quant.Format) []*Kernel {
-	all := append(slices.Concat(Plain(), Composed()), Read, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
+	all := append(slices.Concat(Plain(), Composed()), Read, Sweep, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
 	for _, c := range Codecs() {
 		all = append(all, StoreKeys(c), StoreValues(c))
 		for _, values := range Codecs() {

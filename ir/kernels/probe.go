@@ -25,6 +25,20 @@ var Read = declare(Kernel{Name: "Read", Describe: func(b *ir.Builder) {
 	})
 }})
 
+// The shape of a strip of [Sweep], in 32-bit words.
+const SweepLines, SweepWords = 64, 512
+
+// Sweep is [Read] for a device with thousands of threads, whose neighbours read neighbouring words of a long line.
+var Sweep = declare(Kernel{Name: "Sweep", Describe: func(b *ir.Builder) {
+	strips := b.Size("strips")
+	x, out := b.Input("x").Tensor(ir.I32, strips, SweepLines, SweepWords), b.Output("out").Tensor(ir.I32, strips, SweepWords)
+	b.For("strip", strips, func(strip ir.Value) {
+		b.For("word", SweepWords, func(word ir.Value) {
+			out.Set(b.Accumulate("line", SweepLines, b.Int(0), func(line, acc ir.Value) ir.Value { return acc.Xor(x.At(strip, line, word)) }), strip, word)
+		})
+	})
+}})
+
 // codeRange is what decides a format's multiply instructions, on a target whose byte products are signed or not. Codes
 // of under four bits count as four: a group is too short to add more of their products in 16 bits.
 func codeRange(f quant.Format, signed bool) ir.Range {

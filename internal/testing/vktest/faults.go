@@ -48,6 +48,12 @@ func LostFrom(n int) Setting { return fault("LOST_FROM", n) }
 // Drop skips the dispatches of every shader whose kernel's name contains the text, and reports no error.
 func Drop(text string) Setting { return fault("DROP", text) }
 
+// Crash ends the process when it compiles such a shader.
+func Crash(text string) Setting { return fault("CRASH", text) }
+
+// Hang never returns from compiling such a shader.
+func Hang(text string) Setting { return fault("HANG", text) }
+
 const faultLayer = "VK_LAYER_CROWN_faults"
 
 func fault(name string, value any) Setting {
@@ -56,7 +62,7 @@ func fault(name string, value any) Setting {
 		if !slices.Contains(e.layers, faultLayer) {
 			// Some loaders order layers as they are named, and some as they are found.
 			e.layers, e.layerPaths = slices.Insert(e.layers, 0, faultLayer), slices.Insert(e.layerPaths, 0, buildFaultLayer(t))
-			for _, inherited := range []string{"NO_DEVICE", "DISCRETE", "INTEGRATED", "EMULATED_DOT", "DRIVER", "HEAP", "ROOM", "BUDGET", "LOST_FROM", "DROP"} {
+			for _, inherited := range []string{"NO_DEVICE", "DISCRETE", "INTEGRATED", "EMULATED_DOT", "DRIVER", "HEAP", "ROOM", "BUDGET", "LOST_FROM", "DROP", "CRASH", "HANG"} {
 				variable("VKTEST_"+inherited, "")(t, e)
 			}
 		}

@@ -2,12 +2,12 @@ package ab
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
+
+	"github.com/crown/crown/cmd/crown/internal/child"
 )
 
 // A job is what one child does: a kernel by itself, or else the model.
@@ -33,13 +33,9 @@ type worker struct {
 // Serve is the child's main function. It reads a job, and ends the process if the input ends before the job does.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	w := &worker{now: time.Now, out: out}
-	if err := json.NewDecoder(in).Decode(&w.job); err != nil {
+	if err := child.Receive(in, &w.job); err != nil {
 		return fmt.Errorf("this command is for `crown kernels ab` to call, and got no job: %w", err)
 	}
-	go func() {
-		_, _ = io.Copy(io.Discard, in) // any end means that the parent has gone
-		os.Exit(1)
-	}()
 	w.deadline = w.now().Add(w.Budget)
 	do := w.gpuKernel
 	if w.Variant == "" {
@@ -47,38 +43,31 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	} else if w.Runtime.Device == "cpu" {
 		do = w.cpuKernel
 	}
-	last := message{Doing: "as it ended", Limit: w.Timeout, Done: true}
 	// Ctrl-C reaches us too, but it is for the parent to report, and to end us.
-	if err := do(context.WithoutCancel(ctx)); err != nil {
-		last.Failure = err.Error()
-	}
-	w.send(last)
+	child.End(out, do(context.WithoutCancel(ctx)), w.Timeout)
 	return nil
-}
-
-func (w *worker) send(m message) {
-	text, _ := json.Marshal(m) // strings and numbers cannot fail
-	fmt.Fprintf(w.out, "%s%s\n", mark, text)
 }
 
 // Write passes a log on, with the user's folder in place of the model's copy.
 func (w *worker) Write(p []byte) (int, error) {
-	w.send(message{Log: strings.ReplaceAll(string(p), w.Runtime.Override, w.Dir)})
+	child.Send(w.out, child.Message{Log: strings.ReplaceAll(string(p), w.Runtime.Override, w.Dir)})
 	return w.log.Write(p)
 }
 
 // report sends a line of the results.
 func (w *worker) report(format string, args ...any) {
-	w.send(message{Result: fmt.Sprintf(format, args...)})
+	child.Send(w.out, child.Message{Result: fmt.Sprintf(format, args...)})
 }
 
 // doing starts a step that runs no edit.
-func (w *worker) doing(what string) { w.send(message{Doing: what, Limit: max(patience, w.Timeout)}) }
+func (w *worker) doing(what string) {
+	child.Send(w.out, child.Message{Doing: what, Limit: max(patience, w.Timeout)})
+}
 
 // guard runs edited code under the parent's watchdog. usual is how long the generated code takes for the same, which
 // on a large model can be longer than the timeout.
 func (w *worker) guard(what string, usual time.Duration, f func() error) error {
-	w.send(message{Doing: what, Limit: w.Timeout + 10*usual.Truncate(100*time.Millisecond)})
+	child.Send(w.out, child.Message{Doing: what, Limit: w.Timeout + 10*usual.Truncate(100*time.Millisecond)})
 	err := f()
 	w.doing("after it had run " + what) // not deferred, as a fault can unwind the stack
 	return err

@@ -96,25 +96,35 @@ type Share struct {
 type Plan struct {
 	Repetitions int
 	Profile     bool
-	Peer        *Peer // runs after each repetition, if not nil
+	Peer        *Peer   // runs after each repetition, if not nil
+	Limits      *Limits // the device's, if they have been measured already
 }
 
 // Run times a test, after one run that warms up and counts the work.
 func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error) {
+	var sequences []*runtime.Sequence
+	for range t.Parallel {
+		s, err := m.NewSequence()
+		if err != nil {
+			return Result{}, err
+		}
+		defer s.Close()
+		sequences = append(sequences, s)
+	}
+	return p.RunOn(ctx, m, t, sequences)
+}
+
+// RunOn is [Plan.Run] with the test's sequences, which it first takes to the depth if they are shorter.
+func (p Plan) RunOn(ctx context.Context, m *runtime.Model, t Test, sequences []*runtime.Sequence) (Result, error) {
 	tuning := m.Tuning()
 	r := Result{Model: tuning.Name, Device: tuning.Box.Model, Where: tuning.Where, Threads: tuning.BatchThreads, Test: t}
 	if t.Prompt <= 1 && t.Parallel == 1 {
 		r.Threads = tuning.Threads
 	}
 	inputs := make([]runtime.Input, t.Parallel)
-	for i := range inputs {
-		s, err := m.NewSequence()
-		if err != nil {
-			return r, err
-		}
-		defer s.Close()
-		inputs[i] = runtime.Input{Sequence: s, Tokens: tuning.Tokens(t.Depth)}
-		if t.Depth > 0 {
+	for i, s := range sequences {
+		inputs[i] = runtime.Input{Sequence: s, Tokens: tuning.Tokens(max(t.Depth-s.Len(), 0))}
+		if len(inputs[i].Tokens) > 0 {
 			if err := m.Feed(ctx, inputs[i:i+1], nil); err != nil {
 				return r, err
 			}
@@ -123,7 +133,9 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 	tokens := tuning.Tokens(t.Prompt + t.Generate*t.Parallel)
 
 	var limits *gauge
-	if weights := tuning.Weights(); weights != nil {
+	if p.Limits != nil {
+		r.Limits = *p.Limits
+	} else if weights := tuning.Weights(); weights != nil {
 		var err error
 		if limits, err = newGauge(tuning.Box.Features, r.Threads, weights); err != nil {
 			return r, err

@@ -16,7 +16,7 @@ import (
 )
 
 // Limits is the most that the box can do on a test's threads, and the share of that which the test reached.
-// A limit is 0 on a GPU, and where its probe cannot be compiled.
+// A limit is 0 on a GPU, unless the [Plan] has it, and where its probe cannot be compiled.
 type Limits struct {
 	Bandwidth      float64 `json:"bandwidth_gb_s"` // the best read of memory
 	Peak           float64 `json:"peak_gmac_s"`    // of the multiply instructions that Format needs

@@ -42,6 +42,15 @@ func Print(w io.Writer, results []Result) error {
 	return table.Flush()
 }
 
+// Summary is a result in one line of plain text, with the kernels that took the most time.
+func (r Result) Summary() string {
+	text := fmt.Sprintf("%v: %v tokens/s; GB/s %s; GMAC/s %s", r.Test, r.Speed, share(r.GBs, r.Bandwidth), share(r.GMACs, r.Peak))
+	for i, s := range r.Profile[:min(len(r.Profile), 4)] {
+		text += fmt.Sprintf("%s %s %.0f%%", []string{"; time in", ","}[min(i, 1)], s.Kernel, 100*s.Fraction)
+	}
+	return text
+}
+
 func share(rate, limit float64) string {
 	if limit == 0 {
 		return fmt.Sprintf("%.1f", rate)

@@ -91,11 +91,16 @@ func (o *Offer) MergeInto(f *sidecar.File) {
 	}
 }
 
-// Export returns what holds here, with nothing private in it. All the text of such an entry is the device's or this
-// release's own, but for its evidence.
+// Export returns what holds here, with nothing private in it.
 func (o *Offer) Export() *sidecar.File {
 	f := &sidecar.File{}
 	o.MergeInto(f)
+	return Public(f)
+}
+
+// Public takes what may be private out of results that hold here. All the text of such an entry is the device's or this
+// release's own, but for its evidence.
+func Public(f *sidecar.File) *sidecar.File {
 	for _, r := range f.Results {
 		for key, c := range r.Crowns {
 			kernel, _, _ := strings.Cut(key, "/")

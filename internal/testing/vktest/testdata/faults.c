@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vk_layer.h>
@@ -25,7 +26,7 @@ static struct {
 
 static struct {
 	uint64_t no_device, discrete, integrated, emulated_dot, driver, heap, room, budget, lost_from;
-	char *drop;
+	char *drop, *crash, *hang;
 } fault;
 
 static _Atomic uint64_t allocated, submissions;
@@ -68,6 +69,8 @@ static VkResult CreateInstance(const VkInstanceCreateInfo *info, const VkAllocat
 	fault.room = number("VKTEST_ROOM");
 	fault.lost_from = number("VKTEST_LOST_FROM");
 	fault.drop = getenv("VKTEST_DROP");
+	fault.crash = getenv("VKTEST_CRASH");
+	fault.hang = getenv("VKTEST_HANG");
 	submissions = 0;
 
 	VkLayerInstanceCreateInfo *link = (void *)info->pNext;
@@ -187,23 +190,25 @@ static VkResult QueueWaitIdle(VkQueue queue) {
 	return lost() ? VK_ERROR_DEVICE_LOST : result;
 }
 
-// A shader that does nothing.
+// A shader that does nothing, or that the compiler never gets past.
 
-// dropped looks for the text in the OpName of the module's entry point.
-static bool dropped(const uint32_t *code, size_t words) {
+// named looks for a text in the OpName of the module's entry point.
+static bool named(const char *text, const uint32_t *code, size_t words) {
 	enum { HEADER = 5, OP_NAME = 5, OP_ENTRY_POINT = 15 };
 	uint32_t entry = 0;
-	for (size_t i = HEADER; fault.drop && *fault.drop && i < words && code[i] >> 16; i += code[i] >> 16) {
+	for (size_t i = HEADER; text && *text && i < words && code[i] >> 16; i += code[i] >> 16) {
 		uint16_t op = code[i];
 		if (op == OP_ENTRY_POINT) entry = code[i + 2];
-		if (op == OP_NAME && code[i + 1] == entry) return strstr((const char *)&code[i + 2], fault.drop);
+		if (op == OP_NAME && code[i + 1] == entry) return strstr((const char *)&code[i + 2], text);
 	}
 	return false;
 }
 
 static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info, const VkAllocationCallbacks *allocator, VkShaderModule *module) {
+	if (named(fault.crash, info->pCode, info->codeSize / 4)) abort();
+	while (named(fault.hang, info->pCode, info->codeSize / 4)) pause();
 	VkResult result = next.CreateShaderModule(device, info, allocator, module);
-	if (result == VK_SUCCESS) *note(*module) = dropped(info->pCode, info->codeSize / 4);
+	if (result == VK_SUCCESS) *note(*module) = named(fault.drop, info->pCode, info->codeSize / 4);
 	return result;
 }
 

@@ -1,4 +1,4 @@
-package ab
+package child
 
 import (
 	"os/exec"
