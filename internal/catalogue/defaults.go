@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/tune/sidecar"
@@ -66,6 +68,34 @@ func (j Job) shipped(isa emit.ISA) (all []shipped) {
 	return all
 }
 
+// ShippedGPU returns the crowns that were won on a model of GPU under its API, with any driver.
+func ShippedGPU(box sidecar.Box) map[string]sidecar.Crown {
+	results, _ := shippedResults()
+	return crownsOn(results, box)
+}
+
+func crownsOn(results []sidecar.Results, box sidecar.Box) map[string]sidecar.Crown {
+	for _, r := range results {
+		if r.Box.Device == box.Device && r.Box.Model == box.Model {
+			return r.Crowns
+		}
+	}
+	return nil
+}
+
+// checkGPU reports a crown that no device could have, or results that an earlier file has for the same GPU.
+func checkGPU(r sidecar.Results, earlier []sidecar.Results) error {
+	if crownsOn(earlier, r.Box) != nil {
+		return fmt.Errorf("two files have defaults for %v", r.Box)
+	}
+	for key, crown := range r.Crowns {
+		if e, ok := gpu.Named(crown.Variant); !ok || e.Schedule.String() != crown.Schedule {
+			return fmt.Errorf("the default for %s on %v: there is no variant %s with its schedule", key, r.Box, crown.Variant)
+		}
+	}
+	return nil
+}
+
 // Parse is [Job.Entry] for a schedule's text.
 func (j Job) Parse(isa emit.ISA, schedule string) (Entry, error) {
 	s, err := codegen.ParseSchedule(schedule)
@@ -82,7 +112,11 @@ func CheckDefaults() error {
 	for _, j := range jobs(quant.All()) {
 		known[j.String()] = j
 	}
-	for _, r := range results {
+	for i, r := range results {
+		if r.Box.Device != "cpu" {
+			err = cmp.Or(err, checkGPU(r, results[:i]))
+			continue
+		}
 		for key, crown := range r.Crowns {
 			isa, hasISA := ISA(crown.ISA)
 			j, hasJob := known[key]

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/tune/sidecar"
@@ -81,8 +82,8 @@ func (g *GPU) add(key Key, shape gpu.Shape, standard func() gpu.Entry) *Tunable 
 		return t
 	}
 	e := standard()
-	v := g.list(e)
 	space := gpuSpace{g, sync.OnceValues(func() (*gpu.Space, error) { return g.target.SpaceAt(e, key.Class, shape) })}
+	v := g.list(space.shippedOr(e, key))
 	t := &Tunable{Key: key, Table: g.Table, Space: space, Candidates: []*abi.Variant{v}, Default: v, Selected: v}
 	at, _ := slices.BinarySearchFunc(g.Tunables, key.String(), func(t *Tunable, key string) int { return strings.Compare(t.String(), key) })
 	g.Tunables = slices.Insert(g.Tunables, at, t)
@@ -131,6 +132,26 @@ func (g *GPU) newVariant(e gpu.Entry) *abi.Variant {
 type gpuSpace struct {
 	*GPU
 	space func() (*gpu.Space, error)
+}
+
+// shippedGPU is a variable for the tests, as the binary may have no GPU's results.
+var shippedGPU = catalogue.ShippedGPU
+
+// shippedOr returns what a search has found on this model of GPU, unless there is no such thing in the space.
+func (s gpuSpace) shippedOr(e gpu.Entry, key Key) gpu.Entry {
+	crown, ok := shippedGPU(s.Box)[key.String()]
+	if !ok {
+		return e
+	}
+	sp, err := s.space()
+	if err != nil {
+		return e
+	}
+	shipped, err := sp.Parse(crown.Schedule)
+	if err != nil {
+		return e
+	}
+	return shipped
 }
 
 func (s gpuSpace) names(list func(*gpu.Space) []gpu.Entry) (all []string) {
