@@ -9,6 +9,7 @@ import (
 	"github.com/crown/crown/internal/dispatch/override"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/internal/exec"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -68,7 +69,7 @@ func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
 	for cards, err := range gpus.Find(m.options.Device) {
 		var f *fitter
 		if err == nil {
-			f, err = m.newFitter(cards, g, m.gpuPlacement(g))
+			f, err = m.newFitter(cards, g, m.gpuPlacement(g, m.placement.Tokens))
 		}
 		if err == nil && f.keepsToCPU(ctx) {
 			m.options.GPULayers = 0
@@ -96,13 +97,15 @@ func (m *Model) placeOnAGPU(ctx context.Context, g *graph.Graph) error {
 	return cmp.Or(failure, unstarted, hal.ErrNoDevice)
 }
 
-func (m *Model) gpuPlacement(g *graph.Graph) graph.Placement {
+// gpuPlacement has passes of at most so many tokens.
+func (m *Model) gpuPlacement(g *graph.Graph, tokens int) graph.Placement {
 	p := m.placement
 	if m.options.Context == 0 {
 		p.Context = min(p.Context, gpuContext)
 	}
-	p.Tokens = min(p.Tokens, gpu.MaxTokens)
-	if m.encoder {
+	p.Tokens = tokens
+	if m.encoder { // which takes a text in one pass
+		p.Tokens = min(p.Tokens, max(p.Context, cmp.Or(m.options.MicroBatch, settings.UsualMicroBatch)))
 		p.Context = min(p.Context, p.Tokens)
 	}
 	p.Selected, p.Layout = min(p.Selected, p.Tokens), m.options.layout(g, p, m.pooling)
@@ -111,6 +114,11 @@ func (m *Model) gpuPlacement(g *graph.Graph) graph.Placement {
 
 func (m *Model) placeOnCards(ctx context.Context, f *fitter) error {
 	d, a, err := f.load(ctx)
+	if tooMany, ok := errors.AsType[gpu.TokensError](err); ok {
+		fmt.Fprintf(m.options.Log, "%v; using passes of %d\n", err, tooMany.Most)
+		f.p = m.gpuPlacement(f.graph, tooMany.Most)
+		return m.placeOnCards(ctx, f)
+	}
 	if err != nil {
 		return err
 	}

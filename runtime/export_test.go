@@ -20,7 +20,7 @@ func Plan(ctx context.Context, path string, o Options) (where string) {
 	m := &Model{options: o, placement: must(o.placement(loaded)), hardware: must(exec.Open(o.Device))}
 	defer func() { _ = m.hardware.Close() }()
 	for cards, err := range gpus.Find(o.Device) {
-		f := must(m.newFitter(must(cards, err), loaded.Graph, m.gpuPlacement(loaded.Graph)))
+		f := must(m.newFitter(must(cards, err), loaded.Graph, m.gpuPlacement(loaded.Graph, m.placement.Tokens)))
 		where = f.describe(must(f.plan()))
 	}
 	return where

@@ -106,7 +106,7 @@ func (f *fitter) load(ctx context.Context) (graph.Executor, graph.Assignment, er
 		}
 		d, c, err := f.loadParts(ctx, a)
 		switch {
-		case c == nil || ctx.Err() != nil:
+		case c == nil || ctx.Err() != nil || errors.As(err, new(gpu.TokensError)):
 			return d, a, err
 		case errors.Is(err, hal.ErrOutOfMemory): // other programs hold some
 			needs, _ := f.needs(c, a) // which the plan has found

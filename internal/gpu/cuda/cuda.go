@@ -77,7 +77,7 @@ func (a *adapter) describe(ordinal int32, newest version) error {
 		MinGroups: 1, MaxGroups: [3]int{get(deviceAttributeMaxGridDimX), get(deviceAttributeMaxGridDimY), get(deviceAttributeMaxGridDimZ)},
 		BindingBytes: math.MaxInt, BindingUnit: 1, TransferUnit: 1,
 	}
-	a.info.Discrete = get(deviceAttributeIntegrated) == 0
+	a.info.MaxGroups, a.info.Discrete = a.limits.MaxGroups, get(deviceAttributeIntegrated) == 0
 	switch least := catalogue.LeastSM; {
 	case sm < least:
 		a.unfit = fmt.Errorf("its compute capability is %d.%d, and the kernels need %d.%d", sm/10, sm%10, least/10, least%10)

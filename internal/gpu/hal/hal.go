@@ -52,6 +52,7 @@ type Info struct {
 	Target       catalogue.Target // what its variants are emitted for
 	Memory       int              // bytes
 	BindingBytes int              // the most that a kernel may be given as one buffer
+	MaxGroups    [3]int           // along x, y and z of a grid
 	Discrete     bool             // its memory is its own
 	Index        int              // its place in the driver's list
 	UUID         [16]byte         // if its API may list a card twice, as Vulkan does under two drivers

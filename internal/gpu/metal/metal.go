@@ -84,7 +84,7 @@ func (o *objc) adapter(device id) adapter {
 	}
 	a.info = hal.Info{
 		Box:    sidecar.Box{Device: "metal", Model: oneLine(o.text(device, "name")), Driver: o.Version(), Features: features},
-		Target: catalogue.Metal(a.apple7, shared),
+		Target: catalogue.Metal(a.apple7, shared), MaxGroups: limits.MaxGroups,
 		Memory: o.integer(device, "recommendedMaxWorkingSetSize"), BindingBytes: o.integer(device, "maxBufferLength"), Discrete: !unified,
 	}
 	return a

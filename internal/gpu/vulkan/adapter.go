@@ -61,7 +61,7 @@ func (a Adapter) Info() hal.Info {
 	return hal.Info{
 		Box:    sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.version), Features: features},
 		Target: catalogue.ForAdapter(a.Adapter), Memory: a.Memory, BindingBytes: a.limits.BindingBytes, Discrete: a.Discrete,
-		Index: a.index, UUID: a.uuid,
+		Index: a.index, UUID: a.uuid, MaxGroups: a.limits.MaxGroups,
 	}
 }
 

@@ -24,7 +24,7 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 		d.cutSpans()
 		steps, err := d.steps(nil)
 		for _, s := range steps {
-			err = cmp.Or(err, ctx.Err())
+			err = cmp.Or(err, ctx.Err(), d.checkSize(s))
 			if err == nil && s.Kernel != nil {
 				err = d.check(s.Kernel)
 			}

@@ -22,9 +22,6 @@ import (
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// MaxTokens bounds a pass, which keeps its grids within what every device allows.
-const MaxTokens = 512
-
 // Device is one driver and its memory, which all graphs on it share. It is safe for concurrent use: their passes take turns.
 type Device struct {
 	driver hal.Driver

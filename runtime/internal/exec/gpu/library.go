@@ -46,7 +46,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &gpu{Plan: m.LowerChains(graph.Placement{Tokens: MaxTokens, Context: MaxTokens}, math.MaxInt)}
+	d := &gpu{Plan: m.LowerChains(graph.Placement{Tokens: sureTokens, Context: sureTokens}, math.MaxInt)}
 	d.planAttention()
 	all := d.usable(d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
 	for l, tokens := range d.eachLaunch(math.MaxInt) {

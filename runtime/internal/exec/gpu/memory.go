@@ -109,7 +109,11 @@ type allocator func(size int, where hal.Memory) hal.Range
 
 // layOut cuts the weights into parts, which have no buffers yet, and asks for every other buffer.
 func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) hal.Buffer) error {
+	var tooLarge error
 	alloc := func(size int, where hal.Memory) hal.Range {
+		if tooLarge = cmp.Or(tooLarge, d.within(int64(size), int64(bindingLimit(info)), "bytes in one buffer")); tooLarge != nil {
+			return hal.Range{Size: size}
+		}
 		if where != hal.Staging {
 			d.bytes += roundUp(size, hal.Alignment)
 		}
@@ -158,7 +162,7 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 		s.list = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice)
 	}
 	d.results, d.best = alloc(d.tensors[d.Result].Size, hal.Staging), alloc(4*d.Selected, hal.Staging)
-	return nil
+	return tooLarge
 }
 
 // bindingLimit is the most bytes in a binding, which every device can also allocate in one piece.

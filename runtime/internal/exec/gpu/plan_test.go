@@ -72,7 +72,7 @@ func planFor(t *testing.T, shape synth.Shape, context int) (*graph.Graph, graph.
 	if err != nil {
 		t.Fatal(err)
 	}
-	return m.Graph, graph.Placement{Tokens: MaxTokens, Selected: 1, Context: context, Layout: m.Layout(1, 1, context, MaxTokens)}
+	return m.Graph, graph.Placement{Tokens: sureTokens, Selected: 1, Context: context, Layout: m.Layout(1, 1, context, sureTokens)}
 }
 
 func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
@@ -84,9 +84,9 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, b := kv.New(p.Layout, nil, nil).NewSequence(context), new(graph.Batch)
-	for range context / MaxTokens {
+	for range context / sureTokens {
 		b.Reset()
-		s.Append(b, make([]int32, MaxTokens))
+		s.Append(b, make([]int32, sureTokens))
 	}
 	if err := d.Forward(b); err != nil {
 		t.Fatal(err)
@@ -105,7 +105,7 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 		}
 	}
 	// The last layer has no need to attend for tokens whose logits are not wanted.
-	if least := int64(MaxTokens * (context - MaxTokens) * 2 * shape.Heads * shape.HeadDim); total < least || least < 3*bound {
+	if least := int64(sureTokens * (context - sureTokens) * 2 * shape.Heads * shape.HeadDim); total < least || least < 3*bound {
 		t.Errorf("the steps count %d products, and one layer's attention has %d", total, least)
 	}
 	if slices.ContainsFunc(slices.Concat(driver.submitted...), func(s hal.Step) bool { return slices.Max(s.Grid[:]) > 1<<16-1 }) {
@@ -116,7 +116,7 @@ func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
 func TestHeadsWhoseScoresOutgrowSharedMemoryAreRefused(t *testing.T) {
 	shape := synth.Tiny("llama")
 	shape.Layers, shape.Heads, shape.KVHeads = 1, 32, 1
-	g, p := planFor(t, shape, MaxTokens)
+	g, p := planFor(t, shape, sureTokens)
 	_, err := Open(new(idle)).Load(t.Context(), g, p)
 	if err == nil || !strings.Contains(err.Error(), "attendbatch") || !strings.Contains(err.Error(), "16 KiB of shared memory") {
 		t.Errorf("got %v, want the variant and the limit", err)

@@ -1,0 +1,36 @@
+package runtime_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/internal/testing/cutest"
+	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/runtime/internal/weights/synth"
+)
+
+// The norms of so many heads have more rows than this card's grid, until the pass is lowered.
+func TestAGPUTakesTheLargestPassThatItCan(t *testing.T) {
+	onCards(t, []int{roomy}, cutest.Attribute("MAX_GRID_DIM_X", 1<<16-1))
+	shape, log := synth.Tiny("qwen3"), new(strings.Builder)
+	shape.Layers, shape.Width, shape.FFN, shape.Heads, shape.KVHeads, shape.HeadDim = 1, 32, 32, 4, 1, 32
+	path, tokens := writeModel(t, shape, "F16"), randomTokens(1, 520)
+	last := func(m *runtime.Model) (logits []float32) {
+		keep := func(_, _ int, row []float32) { logits = slices.Clone(row) }
+		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: newSequence(t, m), Tokens: tokens}}, keep))
+		return logits
+	}
+	m := openModel(t, path, runtime.Options{Device: "cuda", Context: 16384, MicroBatch: 16384, Log: log})
+	if got := m.Tuning().MicroBatch; got != 16128 || !strings.Contains(log.String(), "65536 workgroups along an axis, and the limit is 65535; using passes of 16128") {
+		t.Errorf("a pass has %d tokens, and the log says %q", got, log)
+	}
+	var wrong, total float32
+	got := last(m)
+	for i, w := range last(openModel(t, path, runtime.Options{Context: 1024})) {
+		wrong, total = wrong+(got[i]-w)*(got[i]-w), total+w*w
+	}
+	if !(wrong <= 5e-4*total) {
+		t.Errorf("the normalized squared error is %.2g", wrong/total)
+	}
+}
