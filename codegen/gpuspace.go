@@ -48,7 +48,7 @@ func GPUSpaceOf(k *ir.Kernel, base Schedule, gpu GPU) *Space {
 		if split.Stage > 0 {
 			sp.Add(axis, Stage, upTo(2, mostTile)...)
 		}
-		if known && split.Lanes == 0 && (n.Loop.Kind == ir.Fold || split.Unroll > 0) {
+		if known && (split.Lanes == 0 && n.Loop.Kind == ir.Fold || split.Unroll > 0) {
 			sp.Add(axis, Unroll, slices.DeleteFunc(upTo(1, 32), func(v int) bool { return extent%v != 0 })...)
 		}
 	}

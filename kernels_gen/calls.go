@@ -380,6 +380,26 @@ func (a Apply[B]) Call() abi.Call[B] {
 	}
 }
 
+// Shortlist is the arguments of a call, with buffers of type B.
+type Shortlist[B any] struct {
+	X      B // input
+	Out    B // output
+	Rows   int
+	Width  int
+	Slices int
+	Count  int
+	Stride int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a Shortlist[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "Shortlist",
+		Buffers:   [abi.MaxBuffers]B{a.X, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Rows), uint64(a.Width), uint64(a.Slices), uint64(a.Count), uint64(a.Stride)},
+	}
+}
+
 // Slice is the arguments of a call, with buffers of type B.
 type Slice[B any] struct {
 	X       B // input
@@ -479,6 +499,33 @@ func (a AttendBatch[B]) Call() abi.Call[B] {
 		Signature: "AttendBatch",
 		Buffers:   [abi.MaxBuffers]B{a.Q, a.Positions, a.Spans, a.Tables, a.Keys, a.Values, a.Partial},
 		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.Tokens), uint64(a.QueryHeads), uint64(a.Segments), uint64(a.PoolPages), uint64(a.TablePages), uint64(math.Float32bits(a.Scale)), uint64(a.Window)},
+	}
+}
+
+// DeltaBatch is the arguments of a call, with buffers of type B.
+type DeltaBatch[B any] struct {
+	Runs       B // input
+	Q          B // input
+	K          B // input
+	V          B // input
+	Decay      B // input
+	Beta       B // input
+	State      B // output
+	Out        B // output
+	RunCount   int
+	Tokens     int
+	States     int
+	Heads      int
+	KeyHeads   int
+	GateStride int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a DeltaBatch[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "DeltaBatch",
+		Buffers:   [abi.MaxBuffers]B{a.Runs, a.Q, a.K, a.V, a.Decay, a.Beta, a.State, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.States), uint64(a.Heads), uint64(a.KeyHeads), uint64(a.GateStride)},
 	}
 }
 

@@ -13,6 +13,9 @@ import (
 // NotFinite is what [Argmax] writes for a row that has a NaN or an infinity.
 const NotFinite = -1
 
+// Unbounded is what [Shortlist] writes for a value that is not finite.
+const Unbounded = highest
+
 // These stand for the infinities, but can be subtracted from each other.
 const (
 	highest = math.MaxFloat32 / 2

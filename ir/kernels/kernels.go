@@ -8,6 +8,7 @@ package kernels
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -68,8 +69,13 @@ func register(name, signature string, describe func(*ir.Builder)) *Kernel {
 	return k
 }
 
-// OnlyGPU reports whether a plain kernel does in a GPU's way what the CPU has another for.
-func (k *Kernel) OnlyGPU() bool { return k == MergeBatch }
+// OnlyCPU reports whether a GPU has another kernel for this one's job.
+func (k *Kernel) OnlyCPU() bool { return k == Merge || k == Argmax || k == Convolve || k == Delta }
+
+// OnlyGPU reports whether it is such a kernel of a GPU's.
+func (k *Kernel) OnlyGPU() bool {
+	return k == MergeBatch || k == Shortlist || k == ConvolveBatch || k.Name == "DeltaBatch"
+}
 
 // Plain returns the kernels that take no constants, by name.
 func Plain() []*Kernel {
@@ -78,7 +84,7 @@ func Plain() []*Kernel {
 
 // All returns every kernel, for each codec and each of the weight formats. One shape of heads stands for all.
 func All(formats []quant.Format) []*Kernel {
-	all := append(slices.Concat(Plain(), Composed()), Read, Sweep, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
+	all := append(slices.Concat(Plain(), Composed()), Read, Sweep, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}), DeltaBatch(Chunk))
 	for _, c := range Codecs() {
 		all = append(all, StoreKeys(c), StoreValues(c))
 		for _, values := range Codecs() {
@@ -104,6 +110,8 @@ func Find(name, format string, formats []quant.Format) *Kernel {
 	all := All(formats)
 	if h, ok := ParseHeads(format); ok {
 		all = append(all, AttendBatch(h))
+	} else if dim, err := strconv.Atoi(format); err == nil {
+		all = append(all, DeltaBatch(dim))
 	}
 	if joint, ok := ParseJoint(format, formats); ok {
 		all = append(all, JointMatMul(joint...))

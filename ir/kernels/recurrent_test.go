@@ -1,6 +1,7 @@
 package kernels_test
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -71,5 +72,30 @@ func TestDelta(t *testing.T) {
 		}
 		checkAll(t, "out", out.Floats("out"), want, 64*ulp)
 		checkAll(t, "the state", out.Floats("state"), state, 64*ulp)
+	})
+}
+
+func TestConvolveBatchIsConvolve(t *testing.T) {
+	trials(t, "ConvolveBatch", 12, func(t *testing.T, in, out irtest.Args) {
+		want := irtest.Run(t, irtest.IR(t, kernels.Convolve), in)
+		checkAll(t, "out", out.Floats("out"), want.Floats("out"), 0)
+		checkAll(t, "the state", out.Floats("state"), want.Floats("state"), 0)
+	})
+}
+
+func TestDeltaBatchIsDeltaForEachGroupOfHeads(t *testing.T) {
+	const dim = 64
+	trials(t, "DeltaBatch/64", 6, func(t *testing.T, in, out irtest.Args) {
+		want, heads, keyHeads := maps.Clone(in), in.Int("heads"), in.Int("key_heads")
+		for first := 0; first < heads; first += keyHeads {
+			maps.Copy(want, irtest.Args{
+				"heads": min(keyHeads, heads-first), "first_head": first, "chunks": dim / kernels.Chunk,
+				"key_stride": keyHeads * dim, "stride": heads * dim, "state_size": heads * dim * dim,
+			})
+			delete(want, "key_heads")
+			want = irtest.Run(t, irtest.IR(t, kernels.Delta), want)
+		}
+		checkAll(t, "out", out.Floats("out"), want.Floats("out"), 0)
+		checkAll(t, "the state", out.Floats("state"), want.Floats("state"), 0)
 	})
 }

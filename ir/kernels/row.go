@@ -1,6 +1,10 @@
 package kernels
 
-import "github.com/crown/crown/ir"
+import (
+	"math"
+
+	"github.com/crown/crown/ir"
+)
 
 // reduceRow folds each virtual lane's share of a row in order, then combines the lanes in the fixed tree.
 func reduceRow(b *ir.Builder, combine ir.Op, chunks any, start ir.Value, step func(i, acc ir.Value) ir.Value) ir.Value {
@@ -70,5 +74,36 @@ var Argmax = register("Argmax", "", func(b *ir.Builder) {
 		best := rowMax(b, chunks, lowest, func(i ir.Value) ir.Value { return ranked(b, at(i)) })
 		index := reduceRow(b, ir.OpMin, chunks, last, func(i, first ir.Value) ir.Value { return at(i).IfLess(best, last, i).Min(first) })
 		out.Set(best.IfLess(highest, index, b.Int(NotFinite)), row)
+	})
+})
+
+// MaxSlice is the most values in one of [Shortlist]'s slices.
+const MaxSlice = 2048
+
+// Shortlist deals each row's values out to slices in turn, and writes the first few of each slice: the greatest first, and of
+// equals the lowest index. An entry is an index and the bits of its value. One that is not finite comes first, as [Unbounded].
+// Where a slice runs out, the value is the least float.
+//
+// Neighbours go to different slices, because likely tokens often are neighbours, as the digits are.
+var Shortlist = register("Shortlist", "", func(b *ir.Builder) {
+	rows, width, slices, count := b.Size("rows"), b.Size("width"), b.Size("slices"), b.Size("count")
+	x, out := b.Input("x").Tensor(ir.F32, apart(b, rows, "stride"), width), b.Output("out").Tensor(ir.I32, rows, slices, count, 2)
+	left, taken := b.Scratch("left", 4*MaxSlice).Tensor(ir.F32, MaxSlice), -math.MaxFloat32
+	chunks := width.Add(slices.Mul(Chunk)).Sub(1).Div(slices.Mul(Chunk)).Min(MaxSlice / Chunk)
+	last := chunks.Mul(Chunk).Sub(1)
+	b.For("slice", slices, func(slice ir.Value) {
+		index := func(i ir.Value) ir.Value { return i.Mul(slices).Add(slice) }
+		b.For("row", rows, func(row ir.Value) {
+			b.For("column", chunks.Mul(Chunk), func(i ir.Value) {
+				left.Set(index(i).IfLess(width, ranked(b, x.At(row, index(i).Min(width.Sub(1)))), b.Float(taken)), i)
+			})
+			b.Fold("rank", count, nil, func(rank ir.Value, _ []ir.Value) []ir.Value {
+				best := rowMax(b, chunks, taken, func(i ir.Value) ir.Value { return left.At(i) })
+				place := reduceRow(b, ir.OpMin, chunks, last, func(i, first ir.Value) ir.Value { return left.At(i).IfLess(best, last, i).Min(first) })
+				b.For("field", 2, func(field ir.Value) { out.Set(field.IfLess(1, index(place), best.Cast()), row, slice, rank, field) })
+				left.Set(b.Float(taken), place)
+				return nil
+			})
+		})
 	})
 })

@@ -1,6 +1,7 @@
 package kernels_test
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -78,5 +79,23 @@ func TestSlice(t *testing.T) {
 	trials(t, "Slice", 6, func(t *testing.T, in, out irtest.Args) {
 		x, width := in.Floats("x")[in.Int("first"):], in.Int("chunks")*kernels.Chunk
 		checkRows(t, out.Floats("out"), width, width, func(row, i int) (_, _ float64) { return x[row*in.Int("x_stride")+i], 0 })
+	})
+}
+
+func TestShortlist(t *testing.T) {
+	trials(t, "Shortlist", 30, func(t *testing.T, in, out irtest.Args) {
+		x, width, count, n := in.Floats("x"), in.Int("width"), in.Int("count"), in.Int("slices")
+		for i, list := range slices.Collect(slices.Chunk(out.Ints("out"), 2*count)) {
+			row, own := x[i/n*in.Int("stride"):], []int(nil)
+			for index := i % n; index < width; index += n {
+				own = append(own, index)
+			}
+			slices.SortStableFunc(own, func(a, b int) int { return cmp.Compare(row[b], row[a]) })
+			for rank, index := range own[:min(count, len(own))] {
+				if value := math.Float32frombits(uint32(list[2*rank+1])); list[2*rank] != index || float64(value) != row[index] {
+					t.Fatalf("entry %d of list %d is %g at %d, want %g at %d", rank, i, value, list[2*rank], row[index], index)
+				}
+			}
+		}
 	})
 }

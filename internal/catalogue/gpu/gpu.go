@@ -52,8 +52,8 @@ func Entries(formats ...quant.Format) []Entry { return Baseline().Entries(format
 // Entries returns the bases of the device's spaces, for the given formats or for the built-in ones if none is given. Each
 // format's MatMul has exactly one default for each class, and a rare format lists only those.
 func (t Target) Entries(formats ...quant.Format) []Entry {
-	var all []Entry
-	for _, k := range slices.Concat(kernels.Plain(), kernels.Composed()) {
+	all := []Entry{Delta(4 * kernels.Chunk)} // whose size stands for all
+	for _, k := range slices.DeleteFunc(slices.Concat(kernels.Plain(), kernels.Composed()), (*kernels.Kernel).OnlyCPU) {
 		all = append(all, Entry{Kernel: k, Schedule: usual(k)})
 	}
 	for _, c := range kernels.Codecs() {

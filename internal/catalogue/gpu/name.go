@@ -55,6 +55,8 @@ func (t Target) Base(name string) (Entry, bool) {
 	} else if formats, ok := kernels.ParseJoint(format, quant.All()); ok {
 		all = t.splitPlans(kernels.JointMatMul(formats...))
 		stem = strings.ReplaceAll(stem, "+", "_")
+	} else if dim, err := strconv.Atoi(format); err == nil && dim > 0 && dim <= kernels.MaxDim {
+		all = []Entry{Delta(dim)}
 	} else if f, ok := quant.Lookup(format); ok {
 		all = append(t.Entries(f), Experts(f, false), Experts(f, true))
 	} else {

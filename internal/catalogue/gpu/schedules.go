@@ -26,14 +26,14 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 		"channel": {Grid: true, Tile: 1, Lanes: 2 * kernels.Chunk},
 	}
 	switch k.Signature {
-	case "Norm", "Argmax": // a workgroup reduces a row together
-		roles = axes{"row": grid, "lane": across, "chunk": {Lanes: threads / kernels.Chunk}, "column": {Lanes: threads}}
+	case "Norm", "Shortlist": // a workgroup reduces a row together
+		roles = axes{"slice": grid, "row": grid, "lane": across, "chunk": {Lanes: threads / kernels.Chunk}, "column": {Lanes: threads}}
 	case "MergeBatch":
 		roles = mergeBatch()
 	case "Route":
 		roles = axes{"row": grid, "lane": across, "slot": across}
-	case "Convolve", "Delta": // a thread takes one channel, or one column of a head's state, through all of a run's tokens
-		roles["run"], roles["column"], roles["depth"] = grid, roles["channel"], codegen.Split{Unroll: 8}
+	case "Convolve":
+		roles = convolve()
 	case "Rotate":
 		roles["block"], roles["column"] = grid, across
 	case "StoreKeys", "StoreValues":

@@ -33,6 +33,10 @@ func (d *draw) special() {
 		d.set("first", d.IntN(40))
 	case "Argmax":
 		d.ties(d.size("width", 3*kernels.Chunk))
+	case "Shortlist":
+		d.size("width", 20*kernels.Chunk)
+		spread := Pick(d.Source, 2., 100)
+		d.fill("x", func(int) float64 { return math.Round(d.NormFloat64()*spread) + 0.5 })
 	case "Route":
 		d.set("experts", max(Pick(d.Source, 1, 8, 32, 70), d.size("used", 5)))
 		d.ties(d.args.Int("experts"))
@@ -45,6 +49,11 @@ func (d *draw) special() {
 		d.runs()
 	case "Delta":
 		d.delta()
+	case "DeltaBatch":
+		d.runs()
+		d.size("key_heads", 2)
+		d.size("heads", 3)
+		d.deltaInputs(d.kernel.Heads.Dim)
 	case "StoreKeys", "StoreValues":
 		d.store()
 	case "Attend":
@@ -124,7 +133,11 @@ func (d *draw) delta() {
 	d.runs()
 	d.size("heads", 2)
 	d.set("first_head", d.IntN(2))
-	unit := 1 / math.Sqrt(float64(d.size("chunks", 2)*kernels.Chunk))
+	d.deltaInputs(d.size("chunks", 2) * kernels.Chunk)
+}
+
+func (d *draw) deltaInputs(dim int) {
+	unit := 1 / math.Sqrt(float64(dim))
 	d.normal("q", unit)
 	d.normal("k", unit)
 	d.normal("beta", 2)

@@ -52,6 +52,7 @@ type Model struct {
 type Results interface {
 	Logits(row int) []float32
 	Best(row int) int32
+	Shortlist(row int) (tokens []int32, logits []float32)
 }
 
 // Stats is an engine's load, and counts of what it has done.

@@ -24,8 +24,9 @@ type stepper struct {
 
 type monotone struct{}
 
-func (monotone) Logits(int) []float32 { panic("the tests' requests are greedy") }
-func (monotone) Best(int) int32       { return 100 }
+func (monotone) Logits(int) []float32               { panic("the tests' requests are greedy") }
+func (monotone) Shortlist(int) ([]int32, []float32) { return nil, nil }
+func (monotone) Best(int) int32                     { return 100 }
 
 func stepped(t *testing.T, arch string, context, parallel int) *stepper {
 	_, m := openTiny(t, arch, runtime.Options{Context: context, Parallel: parallel, DraftMax: -1})

@@ -27,6 +27,7 @@ type job struct {
 	constraint        Constraint
 	follower          Follower
 	suppressed        []int32 // the tokens that the model must never generate, in order
+	shortlists        bool    // the likeliest tokens can decide, since nothing raises a logit or needs them all
 	buffer            *stream.Buffer
 	scores            []sample.Score   // of the prompt's tokens after the first, so far
 	sum               []float64        // of the rows of its embedding, so far
@@ -54,6 +55,10 @@ func (j *job) start(e *Engine) {
 		j.follower = j.Follower()
 	}
 	j.suppressed = e.Tokenizer.Suppressed()
+	j.shortlists = j.Sampling.Shortlists() && !j.Scores && !j.PromptScores
+	for _, bias := range j.Bias {
+		j.shortlists = j.shortlists && bias <= 0
+	}
 }
 
 func (j *job) uncomputed() int { return len(j.tokens) - len(j.text.Tokens) }
@@ -104,16 +109,9 @@ func (e *Engine) read(w wanted, results Results, row int) {
 		j.end(event, Length)
 		return
 	}
-	token := j.forced()
-	switch {
-	case token != NoToken:
-	case e.batch.Greedy:
-		token = best
-	default:
-		token = e.choose(j, results.Logits(row))
-	}
-	if token == NoToken {
-		j.failure = InvalidError{errors.New("the schema needs a token that the model suppresses (tokenizer.ggml.suppress_tokens)")}
+	token, err := e.next(j, results, row, best)
+	if err != nil {
+		j.failure = err
 		return
 	}
 	if j.constraint != nil {
@@ -179,6 +177,51 @@ func (j *job) clock() {
 	}
 }
 
+// next takes the token from the least that decides it: the follower, the best logit, the likeliest few, or all.
+func (e *Engine) next(j *job, results Results, row int, best int32) (int32, error) {
+	if token := j.forced(); token != NoToken {
+		return token, nil
+	}
+	if e.batch.Greedy {
+		return best, nil
+	}
+	if e.batch.Shortlist {
+		tokens, logits := results.Shortlist(row)
+		if token, ok := e.chooseAmong(j, tokens, logits); ok {
+			return token, nil
+		}
+	}
+	logits := results.Logits(row)
+	if logits == nil {
+		return NoToken, graph.PassError{Err: errors.New("the device failed to copy a token's logits to the host")}
+	}
+	if token := e.choose(j, logits); token != NoToken {
+		return token, nil
+	}
+	return NoToken, InvalidError{errors.New("the schema needs a token that the model suppresses (tokenizer.ggml.suppress_tokens)")}
+}
+
+// chooseAmong is [Engine.choose] from a shortlist. It reports whether the other tokens could not have changed the result.
+func (e *Engine) chooseAmong(j *job, tokens []int32, logits []float32) (int32, bool) {
+	if len(tokens) == 0 {
+		return NoToken, false
+	}
+	floor := slices.Min(logits)
+	for i, token := range tokens {
+		logits[i] += j.Bias[token]
+		if j.suppresses(token) || j.IgnoreEnd && slices.Contains(e.ends, token) {
+			logits[i] = float32(math.Inf(-1))
+		}
+	}
+	token, ok := j.sampler.SampleAmong(tokens, logits, floor, j.tokens, j.choice, len(j.tokens))
+	return token, ok && (j.constraint == nil || j.constraint.Allows(token))
+}
+
+func (j *job) suppresses(token int32) bool {
+	_, found := slices.BinarySearch(j.suppressed, token)
+	return found
+}
+
 // choose asks a constraint about just the token that was drawn, and masks the whole row only if that is refused. The
 // second draw is independent of the first, so each allowed token keeps its share of the odds. It returns NoToken if
 // the constraint allows only suppressed tokens.
@@ -205,10 +248,7 @@ func (e *Engine) choose(j *job, logits []float32) int32 {
 	if j.constraint == nil {
 		return token
 	}
-	allowed := func(token int32) bool {
-		_, suppressed := slices.BinarySearch(j.suppressed, token)
-		return !suppressed && j.constraint.Allows(token)
-	}
+	allowed := func(token int32) bool { return !j.suppresses(token) && j.constraint.Allows(token) }
 	if allowed(token) {
 		return token
 	}

@@ -99,7 +99,8 @@ func (e *Engine) plan() {
 	clear(e.members) // which would keep ended choices alive
 	clear(e.prefills)
 	clear(e.wanted)
-	e.members, e.prefills, e.wanted, e.drafts, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, !e.Embeds()
+	e.members, e.prefills, e.wanted, e.drafts = e.members[:0], e.prefills[:0], e.wanted[:0], 0
+	b.Greedy, b.Shortlist = !e.Embeds(), !e.Embeds()
 	decoding := e.apportion()
 	for i := 0; i < len(e.running); i++ { //nolint:intrange // preempting shortens the list
 		j := e.running[i]
@@ -120,7 +121,7 @@ func (e *Engine) plan() {
 		for length := from + 1; length <= from+len(e.chunk); length++ {
 			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) || e.pools(length) {
 				b.Selected, e.wanted = append(b.Selected, int32(len(b.Tokens)+length-from-1)), append(e.wanted, wanted{j, length, length > len(j.tokens)})
-				b.Greedy = b.Greedy && j.greedy()
+				b.Greedy, b.Shortlist = b.Greedy && j.greedy(), b.Shortlist && j.shortlists
 			}
 		}
 		j.text.Append(b, e.chunk)

@@ -9,6 +9,7 @@ type Batch struct {
 	Runs              []Run
 	Selected          []int32 // indexes of the tokens whose logits are wanted, in order
 	Greedy            bool    // only the best of those is wanted
+	Shortlist         bool    // or an [Executor.Shortlist] will nearly always do
 
 	// Each part of a split graph is given the batch once for each of its stages, with the [Executor.Output] of the stage before.
 	Stage int

@@ -23,11 +23,14 @@ type Executor interface {
 	Transfer(t Transfer) error
 	// Arithmetic identifies the device's kind and its kernels' descriptions, on which the elements' contents depend.
 	Arithmetic() string
-	// Logits returns the last pass's logits for its selected token number i, unless its batch was greedy.
-	// They are valid until the next pass.
+	// Logits returns the last pass's logits for its selected token number i. They are valid until the next pass. If its
+	// batch wanted less, a GPU fetches them only now, and returns nil if that fails.
 	Logits(i int) []float32
 	// Best returns the lowest index of the greatest of those logits, or a negative number if one is not finite.
 	Best(i int) int32
+	// Shortlist returns some tokens and their logits, in any order, such that all other tokens have lower logits. There may
+	// be none. The caller may change them, and they are valid until the next call.
+	Shortlist(i int) (tokens []int32, logits []float32)
 	// Close frees everything.
 	Close() error
 }

@@ -140,6 +140,8 @@ type told struct {
 
 func (t told) Best(row int) int32 { return t.tokens[row] }
 
+func (told) Shortlist(int) ([]int32, []float32) { return nil, nil }
+
 func (t told) Logits(row int) []float32 {
 	logits := make([]float32, t.vocab)
 	logits[t.tokens[row]] = 50

@@ -52,6 +52,14 @@ func (p Params) Validate() error {
 // Greedy reports whether a plain argmax of the logits decides, so that the caller need not fetch them.
 func (p Params) Greedy() bool { return p.keepsOne() && !p.penalizes() }
 
+// Shortlists reports whether a few dozen of the likeliest tokens can decide; see [Sampler.SampleAmong]. No penalty may
+// raise a logit. And only top-p sorts what top-k keeps, so without that the draw depends on the order in which a whole row was read.
+func (p Params) Shortlists() bool {
+	const mostKept = 64
+	raises := p.penalizes() && (p.RepeatPenalty > 0 && p.RepeatPenalty < 1 || p.FrequencyPenalty < 0 || p.PresencePenalty < 0)
+	return !raises && (p.keepsOne() || p.TopK > 0 && p.TopK <= mostKept && p.TopP < 1)
+}
+
 func (p Params) keepsOne() bool { return p.Temperature <= 0 || p.TopK == 1 || p.TopP <= 0 }
 
 func (p Params) penalizes() bool {

@@ -18,6 +18,7 @@ type Sampler struct {
 	logits  []float32
 	counts  []int32 // recent uses of each token; all zero between calls
 	kept    []candidate
+	listed  []candidate // of a shortlist
 	weights []uint64
 }
 
@@ -53,6 +54,38 @@ func (s *Sampler) Sample(logits []float32, history []int32, choice, position int
 	if len(kept) == 0 {
 		return 0
 	}
+	return s.draw(kept, choice, position)
+}
+
+// SampleAmong is [Sampler.Sample] for settings that allow [Params.Shortlists], from the logits of only some tokens. Those of all
+// others are below floor. It reports false if too few of these are left at or above that.
+func (s *Sampler) SampleAmong(tokens []int32, logits []float32, floor float32, history []int32, choice, position int) (int32, bool) {
+	history = s.count(history)
+	s.listed = s.listed[:0]
+	for i, id := range tokens {
+		x := logits[i]
+		if len(history) > 0 && s.counts[id] > 0 {
+			x = s.penalized(x, s.counts[id])
+		}
+		if x >= floor {
+			s.listed = append(s.listed, pack(x, int(id)))
+		}
+	}
+	s.forget(history)
+	k := max(cap(s.kept), 1)
+	if len(s.listed) < k {
+		return 0, false
+	}
+	slices.Sort(s.listed)
+	kept := s.listed[len(s.listed)-k:]
+	if s.p.keepsOne() {
+		return kept[0].id(), true
+	}
+	return s.draw(kept, choice, position), true
+}
+
+// draw picks one of the tokens that top-k has kept.
+func (s *Sampler) draw(kept []candidate, choice, position int) int32 {
 	top := slices.Max(kept).logit()
 	if s.p.TopP < 1 || s.p.MinP > 0 {
 		kept = s.truncate(kept, top)
@@ -67,33 +100,52 @@ func (s *Sampler) Sample(logits []float32, history []int32, choice, position int
 }
 
 func (s *Sampler) penalize(logits []float32, history []int32) []float32 {
-	out := s.logits[:copy(s.logits, logits)]
+	out, recent := s.logits[:copy(s.logits, logits)], s.count(history)
+	for _, id := range recent {
+		if id >= 0 && int(id) < len(out) {
+			out[id] = s.penalized(logits[id], s.counts[id])
+		}
+	}
+	s.forget(recent)
+	return out
+}
+
+// count fills s.counts, and returns the part of the history that it has counted.
+func (s *Sampler) count(history []int32) (recent []int32) {
+	if !s.p.penalizes() {
+		return nil
+	}
 	if n := s.p.RepeatLastN; n > 0 && n < len(history) {
 		history = history[len(history)-n:]
 	}
 	for _, id := range history {
-		if id >= 0 && int(id) < len(out) {
+		if id >= 0 && int(id) < len(s.counts) {
 			s.counts[id]++
 		}
 	}
+	return history
+}
+
+func (s *Sampler) forget(recent []int32) {
+	for _, id := range recent {
+		if id >= 0 && int(id) < len(s.counts) {
+			s.counts[id] = 0
+		}
+	}
+}
+
+// penalized is a logit after so many recent uses of its token.
+func (s *Sampler) penalized(x float32, uses int32) float32 {
 	repeat := float32(s.p.RepeatPenalty)
 	if repeat == 0 {
 		repeat = 1
 	}
-	for _, id := range history {
-		if id < 0 || int(id) >= len(out) || s.counts[id] == 0 {
-			continue
-		}
-		x := out[id]
-		if x <= 0 {
-			x = float32(x * repeat)
-		} else {
-			x = float32(x / repeat)
-		}
-		out[id] = x - (float32(float32(s.counts[id])*float32(s.p.FrequencyPenalty)) + float32(s.p.PresencePenalty))
-		s.counts[id] = 0
+	if x <= 0 {
+		x = float32(x * repeat)
+	} else {
+		x = float32(x / repeat)
 	}
-	return out
+	return x - (float32(float32(uses)*float32(s.p.FrequencyPenalty)) + float32(s.p.PresencePenalty))
 }
 
 // weigh fills s.weights with the unnormalized softmax of kept, whose largest logit is top, and returns the total.

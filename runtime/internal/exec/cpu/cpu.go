@@ -221,6 +221,9 @@ func (d *cpu) Best(i int) int32 {
 	return d.best[0]
 }
 
+// Shortlist has none, as the logits are at hand.
+func (*cpu) Shortlist(int) ([]int32, []float32) { return nil, nil }
+
 func (d *cpu) Close() (err error) {
 	d.device.mu.Lock()
 	defer d.device.mu.Unlock()

@@ -2,13 +2,12 @@
 // trusts them. Package hal and a driver do the rest.
 //
 // Weights and the KV cache stay on the device. The steps of a batch depend only on its shape, so they are recorded
-// once and replayed: for a decode step the host writes a few numbers, submits, and reads a token or its logits.
+// once and replayed: for a decode step the host writes a few numbers, submits, and reads the likeliest tokens or all logits.
 package gpu
 
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -108,7 +107,7 @@ func (d *gpu) Forward(b *graph.Batch) error {
 		d.batch = d.pad(b)
 		err = d.forward()
 	}
-	if errors.Is(err, hal.ErrOutOfMemory) || errors.Is(err, hal.ErrInterrupted) { // which leave the device sound
+	if leavesSound(err) {
 		return graph.PassError{Err: fmt.Errorf("%s: %w", d.Box().Model, err)}
 	}
 	d.fail(err)
@@ -124,6 +123,7 @@ func (d *gpu) fail(err error) {
 func (d *gpu) forward() error {
 	d.cutSpans()
 	d.writeInputs()
+	d.expectResults()
 	p, err := d.pass()
 	if err != nil {
 		return err
@@ -135,8 +135,8 @@ func (d *gpu) forward() error {
 }
 
 // view is the host's view of a range as values. Every supported host is little-endian, as the devices are.
-func view[T float32 | int32](r hal.Range) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(&r.Bytes()[0])), r.Size/4)
+func view[T float32 | int32 | entry](r hal.Range) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&r.Bytes()[0])), r.Size/int(unsafe.Sizeof(*new(T))))
 }
 
 func (d *gpu) writeInputs() {
@@ -158,16 +158,6 @@ func (d *gpu) writeInputs() {
 		l.write(b)
 	}
 	d.receive()
-}
-
-func (d *gpu) Logits(i int) []float32 {
-	shape := d.Shapes[d.Result]
-	return view[float32](d.results)[i*shape.Stride():][:shape.Width]
-}
-
-func (d *gpu) Best(i int) int32 {
-	best := int32(binary.LittleEndian.Uint32(d.best.Bytes()[4*i:]))
-	return min(best, int32(d.Shapes[d.Result].Width-1))
 }
 
 func (d *gpu) Close() error {

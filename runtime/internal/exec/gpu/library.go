@@ -61,7 +61,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 
 // usable returns the bases of what some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
-	used := map[*kernels.Kernel]abi.Classes{kernels.Argmax: abi.One, kernels.Gather: abi.One}
+	used := map[*kernels.Kernel]abi.Classes{kernels.Shortlist: abi.One, kernels.Gather: abi.One}
 	for _, u := range d.Uses {
 		if u.Kind == graph.ProjectExperts && u.Kernel.Name == "MatMul" {
 			all = append(all, catalogue.Experts(u.Kernel.Weights, false), catalogue.Experts(u.Kernel.Weights, true))
@@ -70,7 +70,8 @@ func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 			used[u.Kernel] |= u.Classes
 		}
 	}
-	used[kernels.MergeBatch], used[kernels.Merge] = used[kernels.Merge], 0
+	used[kernels.MergeBatch], used[kernels.ConvolveBatch] = used[kernels.Merge], used[kernels.Convolve]
+	all = append(all, d.deltas()...)
 	for _, e := range entries {
 		if classes := used[e.Kernel]; classes != 0 && (e.Races == 0 || e.Default != 0 || e.Races&classes != 0) {
 			all = append(all, e)

@@ -32,7 +32,7 @@ type memory struct {
 	positions, slots, selected, tables hal.Range // the host writes these
 	ringSlots, ringTables, runs, ends  hal.Range // ends has the last position of each token's run
 	lookUps                            []*lookUp
-	results, best                      hal.Range // and reads these
+	results
 }
 
 // A part is as many rows of a matrix as one binding holds, or those rows of each expert's.
@@ -161,7 +161,7 @@ func (d *gpu) layOut(info hal.Info, newBuffer func(size int, where hal.Memory) h
 	for _, s := range d.spans {
 		s.list = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice)
 	}
-	d.results, d.best = alloc(d.tensors[d.Result].Size, hal.Staging), alloc(4*d.Selected, hal.Staging)
+	d.planResults(alloc)
 	return tooLarge
 }
 

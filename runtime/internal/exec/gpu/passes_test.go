@@ -25,7 +25,7 @@ func (*card) Info() hal.Info {
 	return hal.Info{Target: catalogue.CUDA(80), BindingBytes: 1 << 30, Discrete: true}
 }
 
-// weightless is two layers of a published model, with no data in their matrices.
+// weightless is a few layers of a published model, with no data in their matrices.
 func weightless(t *testing.T, name string) *graph.Graph {
 	t.Helper()
 	shape, err := synth.Lookup(name)
@@ -33,6 +33,9 @@ func weightless(t *testing.T, name string) *graph.Graph {
 		t.Fatal(err)
 	}
 	shape.Layers, shape.RopeFactors = 2, nil
+	if period, hybrid := shape.Keys["full_attention_interval"].(int); hybrid {
+		shape.Layers = period
+	}
 	file, err := synth.Describe(shape, "Q8_0")
 	if err != nil {
 		t.Fatal(err)

@@ -2,7 +2,9 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -25,18 +27,24 @@ func (s *script) recur(op graph.Op) {
 	state, out, runs, tokens := s.states[op.State], s.tensors[op.Out[0]], s.sequences(), len(s.batch.Tokens)
 	if op.Kind == graph.Convolve {
 		width := shape(0).Width
-		s.call(kernels.Convolve, kernelsgen.Convolve[hal.Range]{
+		s.call(kernels.ConvolveBatch, kernelsgen.Convolve[hal.Range]{
 			Runs: s.runs, X: in(0), Taps: s.vectors[&op.Vector[0]], State: state, Out: out,
 			RunCount: runs, Tokens: tokens, States: s.States, Chunks: width / kernels.Chunk, Stride: width, Width: width,
 		})
 		return
 	}
-	keys, values := shape(0).Width, shape(2).Width
-	for first := 0; first < values; first += keys {
-		s.call(kernels.Delta, kernelsgen.Delta[hal.Range]{
-			Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
-			RunCount: runs, Tokens: tokens, States: s.States, Heads: keys / op.Dim, FirstHead: first / op.Dim, Chunks: op.Dim / kernels.Chunk,
-			KeyStride: keys, Stride: values, GateStride: shape(3).Stride(), StateSize: op.State.Floats,
-		})
+	s.call(kernels.DeltaBatch(op.Dim), kernelsgen.DeltaBatch[hal.Range]{
+		Runs: s.runs, Q: in(0), K: in(1), V: in(2), Decay: in(3), Beta: in(4), State: state, Out: out,
+		RunCount: runs, Tokens: tokens, States: s.States, Heads: shape(2).Width / op.Dim, KeyHeads: shape(0).Width / op.Dim, GateStride: shape(3).Stride(),
+	})
+}
+
+// deltas returns the variants of the plan's delta rules.
+func (d *gpu) deltas() (all []catalogue.Entry) {
+	for _, op := range d.Ops {
+		if op.Kind == graph.Delta && !slices.ContainsFunc(all, func(e catalogue.Entry) bool { return e.Kernel.Heads.Dim == op.Dim }) {
+			all = append(all, catalogue.Delta(op.Dim))
+		}
 	}
+	return all
 }

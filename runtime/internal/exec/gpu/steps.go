@@ -42,13 +42,7 @@ func (d *gpu) steps(only *dispatch.Tunable) ([]hal.Step, error) {
 	if !d.HasResult() || only == nil && !d.inStage(d.stages()-1) {
 		return s.steps, s.failure
 	}
-	if shape, logits := d.Shapes[d.Result], d.tensors[d.Result]; len(d.batch.Selected) > 0 {
-		n := len(d.batch.Selected)
-		s.call(kernels.Argmax, kernelsgen.Argmax[hal.Range]{X: logits, Out: d.best, Rows: n, Width: shape.Width, Stride: shape.Stride()})
-		if !d.batch.Greedy {
-			s.copy(logits, d.results, 4*n*shape.Stride())
-		}
-	}
+	s.finish()
 	return s.steps, s.failure
 }
 
