@@ -10,10 +10,10 @@ import (
 	"github.com/crown/crown/runtime/internal/weights/synth"
 )
 
-// The norms of so many heads have more rows than this card's grid, until the pass is lowered.
+// This card's grid has too few workgroups for one to a token, until the pass is lowered.
 func TestAGPUTakesTheLargestPassThatItCan(t *testing.T) {
-	onCards(t, []int{roomy}, cutest.Attribute("MAX_GRID_DIM_X", 1<<16-1))
-	shape, log := synth.Tiny("qwen3"), new(strings.Builder)
+	onCards(t, []int{roomy}, cutest.Attribute("MAX_GRID_DIM_X", 1500))
+	shape, log := synth.Tiny("llama"), new(strings.Builder)
 	shape.Layers, shape.Width, shape.FFN, shape.Heads, shape.KVHeads, shape.HeadDim = 1, 32, 32, 4, 1, 32
 	path, tokens := writeModel(t, shape, "F16"), randomTokens(1, 520)
 	last := func(m *runtime.Model) (logits []float32) {
@@ -21,8 +21,8 @@ func TestAGPUTakesTheLargestPassThatItCan(t *testing.T) {
 		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: newSequence(t, m), Tokens: tokens}}, keep))
 		return logits
 	}
-	m := openModel(t, path, runtime.Options{Device: "cuda", Context: 16384, MicroBatch: 16384, Log: log})
-	if got := m.Tuning().MicroBatch; got != 16128 || !strings.Contains(log.String(), "65536 workgroups along an axis, and the limit is 65535; using passes of 16128") {
+	m := openModel(t, path, runtime.Options{Device: "cuda", Context: 2048, MicroBatch: 2048, Log: log})
+	if got := m.Tuning().MicroBatch; got != 1280 || !strings.Contains(log.String(), "2048 workgroups along an axis, and the limit is 1500; using passes of 1280") {
 		t.Errorf("a pass has %d tokens, and the log says %q", got, log)
 	}
 	var wrong, total float32

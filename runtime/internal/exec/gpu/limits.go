@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/crown/crown/internal/gpu/hal"
@@ -33,7 +34,7 @@ func (d *gpu) checkSize(s hal.Step) error {
 	const leastGrid, submissions = 1<<16 - 1, 8
 	info := d.driver.Info()
 	for i, n := range s.Grid {
-		if err := d.within(int64(n), int64(max(info.MaxGroups[i], leastGrid)), "workgroups along an axis"); err != nil {
+		if err := d.within(int64(n), int64(cmp.Or(info.MaxGroups[i], leastGrid)), "workgroups along an axis"); err != nil {
 			return err
 		}
 	}

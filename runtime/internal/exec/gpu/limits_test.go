@@ -50,8 +50,7 @@ func TestAPassThatIsTooLargeSaysWhatWouldFit(t *testing.T) {
 		{llamas[1], 4096, func(*hal.Info) {}, ""},
 		{llamas[1], 4096, func(i *hal.Info) { i.BindingBytes = 128 << 20 }, "bytes in one buffer"},
 		{llamas[1], 4096, func(i *hal.Info) { i.Discrete = false }, "products in one call"},
-		{"qwen3-0.6b", 8192, func(*hal.Info) {}, "workgroups along an axis"}, // a norm has a row for each head
-		{"qwen3-0.6b", 8192, func(i *hal.Info) { i.MaxGroups[0] = 1<<31 - 1 }, ""},
+		{llamas[0], 4096, func(i *hal.Info) { i.MaxGroups[0] = 4000 }, "workgroups along an axis"},
 	} {
 		g, driver := weightless(t, c.model), &limited{change: c.change}
 		err := tryPass(g, driver, c.tokens)
