@@ -24,11 +24,13 @@ type Stage struct {
 // Var is a fused kernel's buffer of that number, or from [FirstLocal] on its scratch for one piece of a row.
 type Var uint8
 
+// FirstLocal is the first variable that is scratch.
+const FirstLocal Var = 8
+
 // The bounds of a fused kernel.
 const (
-	FirstLocal Var = 8
-	MaxLocals      = 6
-	MaxStages      = 9
+	MaxLocals = 6
+	MaxStages = 9
 
 	leastPiece = 256  // columns that are worth a workgroup
 	mostPiece  = 2048 // and that one should have, unless a norm needs more
