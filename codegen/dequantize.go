@@ -28,6 +28,9 @@ func dequantize(k *ir.Kernel, s Schedule, _ Target) ir.Rule {
 				e.axes = append(e.axes, dependsOn(k, is(axis.Loop.Index)))
 			}
 		}
+		if len(e.axes) > 2 { // Those between the outermost and the innermost, such as an expert, are a batch that both factors move with.
+			e.axes = slices.Delete(e.axes, 1, len(e.axes)-1)
+		}
 		inside = true
 		r.Bind(n.Loop.Results[0], e.loop(r, n, nil, r.Image(n.Args[1])))
 		inside = false
