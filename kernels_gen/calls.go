@@ -204,22 +204,20 @@ func (a Gather[B]) Call() abi.Call[B] {
 // Group is the arguments of a call, with buffers of type B.
 type Group[B any] struct {
 	Choices B // input
-	Tallies B // input
-	Places  B // output
+	Firsts  B // input
 	Order   B // output
 	Tokens  int
 	Used    int
 	Experts int
 	Pitch   int
-	Tiles   int
 }
 
 // Call puts the arguments in the kernel's order.
 func (a Group[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Group",
-		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Tallies, a.Places, a.Order},
-		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Tiles)},
+		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Firsts, a.Order},
+		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch)},
 	}
 }
 
@@ -422,7 +420,7 @@ func (a Slice[B]) Call() abi.Call[B] {
 // Tally is the arguments of a call, with buffers of type B.
 type Tally[B any] struct {
 	Choices B // input
-	Tallies B // output
+	Firsts  B // output
 	Tokens  int
 	Used    int
 	Experts int
@@ -433,7 +431,7 @@ type Tally[B any] struct {
 func (a Tally[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "Tally",
-		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Tallies},
+		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Firsts},
 		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch)},
 	}
 }
@@ -680,6 +678,25 @@ func (a Embed[B]) Call() abi.Call[B] {
 	}
 }
 
+// Peak is the arguments of a call, with buffers of type B.
+type Peak[B any] struct {
+	W      B // input
+	X      B // input
+	Out    B // output
+	Rows   int
+	Tokens int
+	Rounds int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a Peak[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "Peak",
+		Buffers:   [abi.MaxBuffers]B{a.W, a.X, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Rows), uint64(a.Tokens), uint64(a.Rounds)},
+	}
+}
+
 // MatMulExperts is the arguments of a call, with buffers of type B.
 type MatMulExperts[B any] struct {
 	Choices B // input
@@ -707,7 +724,7 @@ func (a MatMulExperts[B]) Call() abi.Call[B] {
 
 // MatMulGrouped is the arguments of a call, with buffers of type B.
 type MatMulGrouped[B any] struct {
-	Choices B // input
+	Firsts  B // input
 	Order   B // input
 	W       B // input
 	X       B // input
@@ -715,8 +732,8 @@ type MatMulGrouped[B any] struct {
 	Tokens  int
 	Used    int
 	Experts int
-	Pitch   int
-	Tiles   int
+	Slices  int
+	Grain   int
 	Rows    int
 	Blocks  int
 	Share   int
@@ -727,27 +744,8 @@ type MatMulGrouped[B any] struct {
 func (a MatMulGrouped[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "MatMulGrouped",
-		Buffers:   [abi.MaxBuffers]B{a.Choices, a.Order, a.W, a.X, a.Out},
-		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Pitch), uint64(a.Tiles), uint64(a.Rows), uint64(a.Blocks), uint64(a.Share), uint64(a.Stride)},
-	}
-}
-
-// Peak is the arguments of a call, with buffers of type B.
-type Peak[B any] struct {
-	W      B // input
-	X      B // input
-	Out    B // output
-	Rows   int
-	Tokens int
-	Rounds int
-}
-
-// Call puts the arguments in the kernel's order.
-func (a Peak[B]) Call() abi.Call[B] {
-	return abi.Call[B]{
-		Signature: "Peak",
-		Buffers:   [abi.MaxBuffers]B{a.W, a.X, a.Out},
-		Params:    [abi.MaxParams]uint64{uint64(a.Rows), uint64(a.Tokens), uint64(a.Rounds)},
+		Buffers:   [abi.MaxBuffers]B{a.Firsts, a.Order, a.W, a.X, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Tokens), uint64(a.Used), uint64(a.Experts), uint64(a.Slices), uint64(a.Grain), uint64(a.Rows), uint64(a.Blocks), uint64(a.Share), uint64(a.Stride)},
 	}
 }
 

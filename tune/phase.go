@@ -32,6 +32,7 @@ type phase struct {
 	size   int     // of a few tokens, if a GPU has tunables for just so many
 	share  float64 // of the budget
 
+	special bool // it is only for the tunables that ask for its tokens
 	begun   bool
 	kernels []*search
 }
@@ -42,6 +43,14 @@ var phases = []phase{
 	{class: abi.Few, name: "4 tokens", tokens: 4, size: 4, share: 0.03},
 	{class: abi.Few, name: "16 tokens", tokens: 16, size: 16, share: 0.03},
 	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.07},
+}
+
+// races reports whether a tunable belongs to the phase. One that serves every class goes with prefill, where it takes the most.
+func (p *phase) races(c *dispatch.Tunable) bool {
+	if c.Tokens > 0 {
+		return c.Class == p.class && c.Tokens == p.tokens
+	}
+	return min(c.Class, abi.Many) == p.class && (c.Class != abi.Few || c.Size == p.size) && !p.special
 }
 
 // pending lists a phase's searches that have more to do, or in a hurry only those that have no crown yet.
@@ -65,11 +74,21 @@ func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Durati
 	}
 	defer sequence.Close()
 	t.pass = (&passer{Tuning: t.Tuning, model: m, sequence: sequence}).pass
+	return t.runAll(ctx, t.phases(m.Context()), budget)
+}
+
+// phases returns the usual ones, within the model's longest pass, and one for each other length that a tunable asks for.
+func (t *tuner) phases(longest int) []phase {
 	all := slices.Clone(phases)
 	for i := range all {
-		all[i].tokens = min(all[i].tokens, t.MicroBatch, m.Context())
+		all[i].tokens = min(all[i].tokens, t.MicroBatch, longest)
 	}
-	return t.runAll(ctx, all, budget)
+	for _, c := range t.Tunables() {
+		if c.Tokens > 0 && !slices.ContainsFunc(all, func(p phase) bool { return p.races(c) }) && c.Tokens <= longest {
+			all = append(all, phase{class: c.Class, name: fmt.Sprint(c.Tokens, " tokens"), tokens: c.Tokens, share: 0.3, special: true})
+		}
+	}
+	return all
 }
 
 // runAll gives each phase its share, and then comes back to those that are still open with what the others have left.
@@ -120,21 +139,20 @@ func (t *tuner) conclude(searches []*search) (err error) {
 	return err
 }
 
-// wanted lists what a phase has to decide. A kernel that serves every class goes with prefill, where it takes the most.
+// wanted lists what a phase has to decide.
 func (t *tuner) wanted(p *phase) (tunables []*dispatch.Tunable, threads, others []*search) {
 	fresh := func(table *dispatch.Table, name string) bool {
 		return !slices.ContainsFunc(t.searches, func(s *search) bool { return s.decided && s.key == table.Box.String()+name })
 	}
 	for _, c := range t.Tunables() {
 		missing := c.Source == dispatch.ByDefault && c.Major()
-		own := min(c.Class, abi.Many) == p.class && (c.Class != abi.Few || c.Size == p.size)
-		if own && c.Source != dispatch.Pinned && (missing || !t.OnlyMissing) && fresh(c.Table, c.String()) {
+		if p.races(c) && c.Source != dispatch.Pinned && (missing || !t.OnlyMissing) && fresh(c.Table, c.String()) {
 			tunables = append(tunables, c)
 		}
 	}
 	for _, k := range t.Knobs() {
 		switch {
-		case k.Class != p.class || t.OnlyMissing || !fresh(k.Table, k.Name):
+		case k.Class != p.class || p.special || t.OnlyMissing || !fresh(k.Table, k.Name):
 		case isThreads(k):
 			threads = append(threads, t.knobSearch(k, *p))
 		default:

@@ -45,7 +45,7 @@ func (t *tuner) kernelSearch(ctx context.Context, c *dispatch.Tunable, whole tim
 	if len(starts) == 0 {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%v: no variant gives the right result on this device", c.Key))
 	}
-	s := search{subject: k, name: c.String(), key: c.Table.Box.String() + c.String(), standard: c.Default.Name, origin: starts[0], minor: !c.Major()}
+	s := search{subject: k, name: c.String(), key: c.Table.Box.String() + c.String(), standard: c.Default.Name, origin: starts[0], minor: !c.Major() && c.Tokens == 0}
 	if err := k.take(s.origin); err != nil {
 		return nil, err
 	}

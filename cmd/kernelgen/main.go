@@ -61,7 +61,7 @@ func writeShaders(dir string) error {
 		target, shown := gpu.Usual(language), map[string]bool{}
 		format, _ := quant.Lookup(shownFormat)
 		for _, e := range target.Entries(format) {
-			shown[e.Name()] = (e.Races == 0 || e.Default != 0) && e.Kernel.Codec == kernels.F16 && e.Kernel.Name != "MatMulGrouped"
+			shown[e.Name()] = (e.Races == 0 || e.Default != 0) && e.Kernel.Codec == kernels.F16 && e.Kernel.Signature != "MatMulGrouped"
 		}
 		for _, e := range target.Entries() {
 			shader, err := e.Emit(target, nil)

@@ -45,6 +45,9 @@ func ForGPU(box sidecar.Box, target gpu.Target, entries []gpu.Entry, emit func(g
 // Recipe returns that of one of the table's variants.
 func (g *GPU) Recipe(v *abi.Variant) gpu.Entry { return g.recipes[v.Name] }
 
+// FewPairs is the most pairs that the experts of a MatMulGrouped have on average.
+const FewPairs = 8
+
 // GPUKey names the tunable of a kernel's calls of a class. Attention and the experts' matmuls have a kernel for decoding and
 // another for a prompt, and their tiles are of a set size.
 func GPUKey(k *kernels.Kernel, class abi.Classes) Key {
@@ -55,7 +58,9 @@ func GPUKey(k *kernels.Kernel, class abi.Classes) Key {
 	case "MatMulExperts":
 		key.Class, key.Size = abi.One, 1
 	case "MatMulGrouped":
-		key.Class, key.Size = abi.Many, kernels.ExpertTile
+		key.Class, key.Size = abi.Many, FewPairs
+	case "MatMulGroupedMany":
+		key.Class, key.Size = abi.Many, FewPairs+1
 	case "AttendBatch":
 		key.Class, key.Size = abi.Many, k.Heads.Span*k.Heads.Group
 		if k.Heads.Span == 1 {

@@ -25,6 +25,9 @@ type Tunable struct {
 	Candidates        []*abi.Variant // those that the binary has, and then those compiled since
 	Default, Selected *abi.Variant
 	Source            Source
+
+	// Tokens is the length of the pass to race it in, if its class does not say which passes have a use for it.
+	Tokens int
 }
 
 // Space is all the variants that a device could be given for a tunable. A variant's name spells its schedule, so it goes by names.

@@ -78,80 +78,116 @@ var CombineExperts = register("CombineExperts", "", func(b *ir.Builder) {
 
 // The kernels below are for a device that must group the pairs by expert by itself.
 
-// ExpertTile is how many pairs of one expert share the reading of its weights. Each expert's pairs are padded to a multiple.
-const ExpertTile = 4
+// PairRuns is how many runs of equal length the pairs are cut into, so that they can be sorted side by side.
+const PairRuns = 128
 
 func (r routing) pairs() ir.Value { return r.tokens.Mul(r.used) }
+
+func (r routing) runLength() ir.Value { return r.pairs().Add(PairRuns - 1).Div(PairRuns) }
 
 func (r routing) expertOf(pair ir.Value) ir.Value {
 	return r.choices.At(pair.Div(r.used), pair.Rem(r.used)).Max(0)
 }
 
-// count is how many of the pairs below a limit have the expert.
-func (r routing) count(b *ir.Builder, limit, expert ir.Value) ir.Value {
-	return b.Accumulate("other", r.pairs(), b.Int(0), func(other, n ir.Value) ir.Value {
-		same := r.expertOf(other).Xor(expert).IfLess(1, b.Int(1), b.Int(0))
-		return n.Add(other.IfLess(limit, same, b.Int(0)))
+// count goes through the pairs of a run that are below a limit. It returns how many have a lower expert than the given one,
+// and how many have that one.
+func (r routing) count(b *ir.Builder, run, limit, expert ir.Value) (lower, same ir.Value) {
+	zero, one := b.Int(0), b.Int(1)
+	counts := b.Fold("other", r.runLength(), []ir.Value{zero, zero}, func(i ir.Value, n []ir.Value) []ir.Value {
+		pair := run.Mul(r.runLength()).Add(i)
+		other := pair.IfLess(limit, r.expertOf(pair.Min(r.pairs().Sub(1).Max(0))), expert.Add(1))
+		return []ir.Value{n[0].Add(other.IfLess(expert, one, zero)), n[1].Add(other.Xor(expert).IfLess(1, one, zero))}
 	})
+	return counts[0], counts[1]
 }
 
-// Tally writes how many places each expert's pairs take, padding included.
+// firsts has, for each expert and run, the place in the sorted order of that run's first pair with that expert. One more
+// expert marks the end.
+func firsts(m ir.Memory, experts ir.Value) ir.Tensor { return m.Tensor(ir.I32, experts.Add(1), PairRuns) }
+
+// Tally is the first half of a counting sort by expert. It writes [firsts].
 var Tally = register("Tally", "", func(b *ir.Builder) {
 	r := routed(b)
-	tallies := b.Output("tallies").Tensor(ir.I32, r.experts)
-	b.For("item", r.experts, func(expert ir.Value) {
-		tallies.Set(r.count(b, r.pairs(), expert).Add(ExpertTile-1).And(-ExpertTile), expert)
+	out, counts := firsts(b.Output("firsts"), r.experts), b.Scratch("counts", 4*2*PairRuns).Tensor(ir.I32, 2, PairRuns)
+	b.For("expert", r.experts.Add(1), func(expert ir.Value) {
+		b.For("run", PairRuns, func(run ir.Value) {
+			lower, same := r.count(b, run, r.pairs(), expert)
+			counts.Set(lower, 0, run)
+			counts.Set(same, 1, run)
+		})
+		b.For("run", PairRuns, func(run ir.Value) {
+			out.Set(b.Accumulate("earlier", PairRuns, b.Int(0), func(other, n ir.Value) ir.Value {
+				return n.Add(counts.At(0, other)).Add(other.IfLess(run, counts.At(1, other), b.Int(0)))
+			}), expert, run)
+		})
 	})
 })
 
-// Group sorts the pairs by expert. It writes each pair's place, and the pair in each place that is no padding.
+// Group is the second half. It writes the pairs in the order of their experts, and keeps the order of each expert's own.
 var Group = register("Group", "", func(b *ir.Builder) {
 	r := routed(b)
-	tallies, places := b.Input("tallies").Tensor(ir.I32, r.experts), b.Output("places").Tensor(ir.I32, r.pairs())
-	order := b.Output("order").Tensor(ir.I32, b.Size("tiles").Mul(ExpertTile))
+	first, order := firsts(b.Input("firsts"), r.experts), b.Output("order").Tensor(ir.I32, r.pairs())
 	b.For("item", r.pairs(), func(pair ir.Value) {
-		expert := r.expertOf(pair)
-		place := b.Accumulate("lower", r.experts, r.count(b, pair, expert), func(lower, n ir.Value) ir.Value {
-			return n.Add(lower.IfLess(expert, tallies.At(lower), b.Int(0)))
-		})
-		places.Set(place, pair)
-		order.Set(pair, place)
+		expert, run := r.expertOf(pair), pair.Div(r.runLength())
+		_, before := r.count(b, run, pair, expert)
+		order.Set(pair, first.At(expert, run).Add(before))
 	})
 })
 
-// MatMulExperts is [MatMul] of each pair with its expert's matrix. The matrices lie one after another, each in whole
-// panels, and share consecutive pairs read one token of x.
-func MatMulExperts(f quant.Format) *Kernel {
-	return forWeights("MatMulExperts", "", f, func(b *ir.Builder) {
-		r := routed(b)
-		matMulPairs(b, f, r, r.pairs(), 1, func(place ir.Value) ir.Value { return place })
-	})
+// ExpertMatMuls returns the kernels that multiply pairs with their experts' matrices: for when an expert has hardly more than
+// one pair, a few, and many. The last two are one description, whose best schedules differ.
+func ExpertMatMuls(f quant.Format) []*Kernel {
+	grouped := func(b *ir.Builder) { matMulGrouped(b, f) }
+	return []*Kernel{
+		forWeights("MatMulExperts", "", f, func(b *ir.Builder) { matMulExperts(b, f) }),
+		forWeights("MatMulGrouped", "", f, grouped),
+		forWeights("MatMulGroupedMany", "MatMulGrouped", f, grouped),
+	}
 }
 
-// MatMulGrouped is [MatMulExperts] in the order that [Group] wrote, and out has a row for each place. Whatever the padding
-// holds stands for some pair, whose product nobody reads.
-func MatMulGrouped(f quant.Format) *Kernel {
-	return forWeights("MatMulGrouped", "", f, func(b *ir.Builder) {
-		r, tiles := routed(b), b.Size("tiles")
-		order := b.Input("order").Tensor(ir.I32, tiles.Mul(ExpertTile))
-		matMulPairs(b, f, r, tiles, ExpertTile, func(place ir.Value) ir.Value { return order.At(place).Max(0).Min(r.pairs().Sub(1).Max(0)) })
-	})
-}
-
-// matMulPairs multiplies tiles of so many pairs.
-func matMulPairs(b *ir.Builder, f quant.Format, r routing, tiles ir.Value, size int, pairAt func(place ir.Value) ir.Value) {
-	rows, blocks, share := b.Size("rows"), b.Size("blocks"), b.Size("share")
-	padded, inputs := roundUp(rows, quant.PanelRows), r.pairs().Div(share)
-	matrices, panel := repacked(b.Input("w"), f, r.experts.Mul(padded), blocks), activations(b.Input("x"), f, inputs, blocks)
-	out := b.Output("out").Tensor(ir.F32, apart(b, tiles.Mul(size), "stride"), rows)
-	panels := rows.Add(quant.PanelRows - 1).Div(quant.PanelRows)
+// matMulExperts takes the pairs one by one.
+func matMulExperts(b *ir.Builder, f quant.Format) {
+	r := routed(b)
+	rows, multiply := expertProducts(b, f, r)
 	b.For("row", rows, func(row ir.Value) {
-		b.For("tile", tiles, func(tile ir.Value) {
-			own := r.expertOf(pairAt(tile.Mul(size))).Mul(panels).Mul(quant.PanelRows).Add(row)
-			b.For("token", size, func(i ir.Value) {
-				place := tile.Mul(size).Add(i)
-				out.Set(dotRow(b, f, matrices, panel, blocks, own, inputs, pairAt(place).Div(share)), place, row)
+		b.For("pair", r.pairs(), func(pair ir.Value) { multiply(r.expertOf(pair), row, pair) })
+	})
+}
+
+// matMulGrouped takes each expert's pairs together, from what [Tally] and [Group] wrote. So that a popular expert does not hold
+// up the rest, its pairs are cut into at most so many slices, whose length is a multiple of the grain.
+//
+// It stays within its buffers whatever the order holds, since the tuner repeats it on another layer's.
+func matMulGrouped(b *ir.Builder, f quant.Format) {
+	r := routing{tokens: b.Size("tokens"), used: b.Size("used"), experts: b.Size("experts")}
+	first, order := firsts(b.Input("firsts"), r.experts), b.Input("order").Tensor(ir.I32, r.pairs())
+	slices, grain := b.Size("slices"), b.Size("grain")
+	rows, multiply := expertProducts(b, f, r)
+	b.For("row", rows, func(row ir.Value) {
+		b.For("expert", r.experts, func(expert ir.Value) {
+			place := func(expert ir.Value) ir.Value { return first.At(expert, 0).Min(r.pairs()).Max(0) }
+			from, to, round := place(expert), place(expert.Add(1)), slices.Mul(grain)
+			length := to.Sub(from).Add(round).Sub(1).Max(0).Div(round).Mul(grain)
+			b.For("slice", slices, func(slice ir.Value) {
+				start := from.Add(slice.Mul(length))
+				b.For("token", to.Sub(start).Min(length).Max(0), func(i ir.Value) {
+					multiply(expert, row, order.At(start.Add(i)).Min(r.pairs().Sub(1)).Max(0))
+				})
 			})
 		})
 	})
+}
+
+// expertProducts declares the rest of a product with experts, and returns what writes one element of it, as [MatMul] would. The
+// matrices lie one after another, each in whole panels, and share consecutive pairs read one token of x.
+func expertProducts(b *ir.Builder, f quant.Format, r routing) (rows ir.Value, multiply func(expert, row, pair ir.Value)) {
+	rows, blocks, share := b.Size("rows"), b.Size("blocks"), b.Size("share")
+	padded, inputs := roundUp(rows, quant.PanelRows), r.pairs().Div(share)
+	matrices, panel := repacked(b.Input("w"), f, r.experts.Mul(padded), blocks), activations(b.Input("x"), f, inputs, blocks)
+	out := b.Output("out").Tensor(ir.F32, apart(b, r.pairs(), "stride"), rows)
+	panels := rows.Add(quant.PanelRows - 1).Div(quant.PanelRows)
+	return rows, func(expert, row, pair ir.Value) {
+		own := expert.Mul(panels).Mul(quant.PanelRows).Add(row)
+		out.Set(dotRow(b, f, matrices, panel, blocks, own, inputs, pair.Div(share)), pair, row)
+	}
 }

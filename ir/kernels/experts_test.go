@@ -72,24 +72,20 @@ func TestCombineExperts(t *testing.T) {
 	})
 }
 
-func TestGroupGivesEachExpertWholeTiles(t *testing.T) {
+func TestGroupSortsThePairsByExpert(t *testing.T) {
 	trials(t, "Group", 12, func(t *testing.T, in, out irtest.Args) {
-		want, choices := []int(nil), in.Ints("choices")
-		for expert := range in.Int("experts") {
-			for pair := range in.Int("tokens") * in.Int("used") {
-				if ofPair(in, choices, pair) != expert {
-					continue
-				}
-				if got := out.Ints("places")[pair]; got != len(want) {
-					t.Fatalf("pair %d has place %d, want %d", pair, got, len(want))
-				}
-				want = append(want, pair)
+		want, choices, firsts := []int(nil), in.Ints("choices"), in.Ints("firsts")
+		for expert := range in.Int("experts") + 1 {
+			if got := firsts[expert*kernels.PairRuns]; got != len(want) {
+				t.Fatalf("expert %d starts at %d, want %d", expert, got, len(want))
 			}
-			for len(want)%kernels.ExpertTile != 0 {
-				want = append(want, -1) // as it was
+			for pair := range in.Int("tokens") * in.Int("used") {
+				if ofPair(in, choices, pair) == expert {
+					want = append(want, pair)
+				}
 			}
 		}
-		if got := out.Ints("order")[:len(want)]; !slices.Equal(got, want) {
+		if got := out.Ints("order"); !slices.Equal(got, want) {
 			t.Fatalf("the order is %v, want %v", got, want)
 		}
 	})
@@ -105,11 +101,8 @@ func TestMatMulExpertsIsMatMulForEach(t *testing.T) {
 			rows, blocks := in.Int("rows"), in.Int("blocks")
 			for pair := range in.Int("tokens") * in.Int("used") {
 				file := in.Bytes("file")[ofPair(in, in.Ints("choices"), pair)*rows*blocks*f.Bytes:][:rows*blocks*f.Bytes]
-				x, place := in.Floats("activations")[pair/in.Int("share")*blocks*f.Weights:][:blocks*f.Weights], pair
-				if in["places"] != nil {
-					place = in.Ints("places")[pair]
-				}
-				if want := irtest.Run(t, matMul, f.MatMul(t, file, x, blocks, rows)).Bytes("out"); !bytes.HasPrefix(out.Bytes("out")[4*place*in.Int("stride"):], want) {
+				x := in.Floats("activations")[pair/in.Int("share")*blocks*f.Weights:][:blocks*f.Weights]
+				if want := irtest.Run(t, matMul, f.MatMul(t, file, x, blocks, rows)).Bytes("out"); !bytes.HasPrefix(out.Bytes("out")[4*pair*in.Int("stride"):], want) {
 					t.Fatalf("%s: pair %d differs", name, pair)
 				}
 			}

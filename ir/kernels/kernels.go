@@ -92,7 +92,8 @@ func All(formats []quant.Format) []*Kernel {
 		}
 	}
 	for _, f := range formats {
-		all = append(all, MatMul(f), Quantize(f), Repack(f), Embed(f), MatMulExperts(f), MatMulGrouped(f), Peak(f, false), Peak(f, true))
+		all = append(all, MatMul(f), Quantize(f), Repack(f), Embed(f), Peak(f, false), Peak(f, true))
+		all = append(all, ExpertMatMuls(f)...)
 		if f.Float == 0 {
 			all = append(all, Unpack(f), MatMulUnpacked(f))
 		}

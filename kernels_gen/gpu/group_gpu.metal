@@ -10,66 +10,69 @@ struct Params {
     uint used_;
     uint experts_;
     uint pitch_;
-    uint tiles_;
 };
 
 [[max_total_threads_per_threadgroup(128)]]
 kernel void group_gpu(
     const device uchar* choices_ [[buffer(0)]],
-    const device uchar* tallies_ [[buffer(1)]],
-    device uchar* places_ [[buffer(2)]],
-    device uchar* order_ [[buffer(3)]],
-    constant Params& params [[buffer(4)]],
+    const device uchar* firsts_ [[buffer(1)]],
+    device uchar* order_ [[buffer(2)]],
+    constant Params& params [[buffer(3)]],
     uint3 workgroup [[threadgroup_position_in_grid]],
     uint lane [[thread_index_in_threadgroup]])
 {
     const uint v0 = params.tokens_;
     const uint v1 = params.used_;
-    const uint v2 = params.experts_;
-    const uint v3 = params.pitch_;
+    const uint v2 = params.pitch_;
     const uint v5 = v0 * v1;
     const uint v9 = v5 + 127u;
-    const uint v11 = v9 / 128u;
-    const uint v14 = v5 - 1u;
-    const uint item_16 = workgroup.x;
-    const uint v17 = item_16 * 128u;
-    const uint v18 = lane + v17;
-    const uint v19 = uint(min(int(v18), int(v14)));
-    const uint v20 = int(v18) < int(v5) ? 1u : 0u;
-    const uint v21 = v19 / v1;
-    const uint v22 = v19 % v1;
-    const uint v23 = v21 * v3;
-    const uint v24 = v22 * 4u;
+    const uint v10 = v9 / 128u;
+    const uint v12 = v5 - 1u;
+    const uint v13 = uint(max(int(v12), int(0u)));
+    const uint item_17 = workgroup.x;
+    const uint v18 = item_17 * 128u;
+    const uint v19 = lane + v18;
+    const uint v20 = uint(min(int(v19), int(v12)));
+    const uint v21 = int(v19) < int(v5) ? 1u : 0u;
+    const uint v22 = v20 / v1;
+    const uint v23 = v20 % v1;
+    const uint v24 = v22 * v2;
     const uint v25 = v23 * 4u;
-    const uint v26 = v24 + v25;
-    const uint v27 = *(const device uint*)(choices_ + int(v26));
-    const uint v28 = uint(max(int(v27), int(0u)));
-    uint v31 = 0u;
-    for (uint other_30 = 0u; other_30 < v5; ++other_30) {
-        const uint v33 = other_30 / v1;
-        const uint v34 = other_30 % v1;
-        const uint v35 = v33 * v3;
-        const uint v36 = v34 * 4u;
-        const uint v37 = v35 * 4u;
-        const uint v38 = v36 + v37;
-        const uint v39 = *(const device uint*)(choices_ + int(v38));
-        const uint v40 = uint(max(int(v39), int(0u)));
-        const uint v41 = v40 ^ v28;
-        const uint v42 = v41 < 1u ? 1u : 0u;
-        const uint v43 = int(other_30) < int(v19) ? v42 : 0u;
-        const uint v44 = v31 + v43;
-        v31 = v44;
+    const uint v26 = v24 * 4u;
+    const uint v27 = v25 + v26;
+    const uint v28 = *(const device uint*)(choices_ + int(v27));
+    const uint v29 = uint(max(int(v28), int(0u)));
+    const uint v30 = v20 / v10;
+    const uint v31 = v30 * v10;
+    const uint v32 = v29 + 1u;
+    uint v35 = 0u;
+    uint v36 = 0u;
+    for (uint other_34 = 0u; other_34 < v10; ++other_34) {
+        const uint v39 = v31 + other_34;
+        const uint v40 = uint(min(int(v39), int(v13)));
+        const uint v41 = v40 / v1;
+        const uint v42 = v40 % v1;
+        const uint v43 = v41 * v2;
+        const uint v44 = v42 * 4u;
+        const uint v45 = v43 * 4u;
+        const uint v46 = v44 + v45;
+        const uint v47 = *(const device uint*)(choices_ + int(v46));
+        const uint v48 = uint(max(int(v47), int(0u)));
+        const uint v49 = int(v39) < int(v20) ? v48 : v32;
+        const uint v50 = int(v49) < int(v29) ? 1u : 0u;
+        const uint v51 = v35 + v50;
+        const uint v52 = v49 ^ v29;
+        const uint v53 = int(v52) < int(1u) ? 1u : 0u;
+        const uint v54 = v36 + v53;
+        v35 = v51;
+        v36 = v54;
     }
-    uint v47 = v31;
-    for (uint lower_46 = 0u; lower_46 < v2; ++lower_46) {
-        const uint v49 = lower_46 * 4u;
-        const uint v50 = *(const device uint*)(tallies_ + int(v49));
-        const uint v51 = lower_46 < v28 ? v50 : 0u;
-        const uint v52 = v47 + v51;
-        v47 = v52;
-    }
-    const uint v53 = v19 * 4u;
-    if (v20 != 0u) *(device uint*)(places_ + int(v53)) = v47;
-    const uint v55 = v47 * 4u;
-    if (v20 != 0u) *(device uint*)(order_ + int(v55)) = v19;
+    const uint v55 = v29 * 512u;
+    const uint v56 = v30 * 4u;
+    const uint v57 = v55 + v56;
+    const uint v58 = *(const device uint*)(firsts_ + int(v57));
+    const uint v59 = v36 * 4u;
+    const uint v60 = v58 * 4u;
+    const uint v61 = v59 + v60;
+    if (v21 != 0u) *(device uint*)(order_ + int(v61)) = v20;
 }

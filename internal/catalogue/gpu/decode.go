@@ -175,15 +175,3 @@ func (t Target) forMatrix(e Entry, shape Shape) codegen.Schedule {
 	}
 	return s.With("row", codegen.Lanes, across).With("block", codegen.Lanes, lanes)
 }
-
-// splitK is a narrow matmul for few tokens. A workgroup takes whole panels of rows, so its loads are contiguous, and deals
-// the blocks out to its remaining threads. A tile of tokens shares the unpacking of each weight.
-func splitK(f quant.Format, rows, tokens int) codegen.Schedule {
-	a := axes{"row": {Grid: true, Tile: 1, Lanes: rows}, "token": {Grid: true, Tile: tokens}, "block": {Lanes: threads / rows}}
-	if f.Float != 0 {
-		a["column"] = codegen.Split{Unroll: 8}
-	} else if n := groupsPerWord(f); n > 1 {
-		a["group"] = codegen.Split{Unroll: n}
-	}
-	return codegen.Schedule{Axes: a}
-}

@@ -63,9 +63,10 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 	}
 	for _, prompt := range []bool{false, true} { // a device asks for its model's shape, and this one stands for them all
 		e, _ := Attention(kernels.Heads{Dim: 64, Group: 4}, prompt)
-		f, _ := quant.Lookup("Q4_K") // likewise for the format of its experts
-		all = append(all, e, Experts(f, prompt))
+		all = append(all, e)
 	}
+	q4, _ := quant.Lookup("Q4_K") // stands for the format of a model's experts
+	all = append(all, t.Experts(q4)...)
 	if len(formats) == 0 {
 		formats = quant.All()
 		all = append(all, t.usualJoint())
@@ -88,14 +89,6 @@ func Attention(h kernels.Heads, prompt bool) (e Entry, span int) {
 		h.Span = max(queries/h.Group, 1)
 	}
 	return Entry{Kernel: kernels.AttendBatch(h), Schedule: attendBatch(h)}, h.Span
-}
-
-// Experts returns the variant that multiplies pairs with their experts' matrices, one by one or grouped.
-func Experts(f quant.Format, grouped bool) Entry {
-	if grouped {
-		return Entry{Kernel: kernels.MatMulGrouped(f), Schedule: expertMatMul(f)}
-	}
-	return Entry{Kernel: kernels.MatMulExperts(f), Schedule: expertMatMul(f)}
 }
 
 // Lower returns the lane program for a device. If trace is not nil it is shown the description, then the result of

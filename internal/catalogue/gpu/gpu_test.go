@@ -115,7 +115,7 @@ func forModels(bed testbed) (all []gpu.Entry) {
 	}
 	for i, f := range quant.All() {
 		if f.Name != "Q4_K" {
-			all = append(all, gpu.Experts(f, i%2 == 0))
+			all = append(all, bed.device.Experts(f)[i%3])
 		}
 	}
 	e, _ := gpu.Attention(kernels.Heads{Dim: 64, Group: 2, Keys: kernels.Q4, Values: kernels.Q4}, false)

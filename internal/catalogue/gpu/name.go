@@ -58,7 +58,7 @@ func (t Target) Base(name string) (Entry, bool) {
 	} else if dim, err := strconv.Atoi(format); err == nil && dim > 0 && dim <= kernels.MaxDim {
 		all = []Entry{Delta(dim)}
 	} else if f, ok := quant.Lookup(format); ok {
-		all = append(t.Entries(f), Experts(f, false), Experts(f, true))
+		all = append(t.Entries(f), t.Experts(f)...)
 	} else {
 		all = t.Entries()
 	}

@@ -30,6 +30,8 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 		roles = axes{"slice": grid, "row": grid, "lane": across, "chunk": {Lanes: threads / kernels.Chunk}, "column": {Lanes: threads}}
 	case "MergeBatch":
 		roles = mergeBatch()
+	case "Tally":
+		roles = axes{"expert": grid, "run": {Lanes: threads}}
 	case "Route":
 		roles = axes{"row": grid, "lane": across, "slot": across}
 	case "Convolve":
@@ -44,13 +46,6 @@ func usual(k *kernels.Kernel) codegen.Schedule {
 	for _, axis := range k.AxesAmong(slices.Collect(maps.Keys(roles))...) {
 		s.Axes[axis] = roles[axis]
 	}
-	return s
-}
-
-// expertMatMul is the matmul for few tokens, with a workgroup for each tile.
-func expertMatMul(f quant.Format) codegen.Schedule {
-	s := splitK(f, quant.PanelRows, kernels.ExpertTile)
-	s.Axes["tile"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.ExpertTile}
 	return s
 }
 

@@ -44,6 +44,9 @@ func (t Target) SpaceAt(e Entry, class abi.Classes, shape Shape) (*Space, error)
 	if e.Kernel.Name == "MatMul" {
 		bases = t.plansOf(e.Kernel)
 	}
+	if plans := t.expertPlans(e.Kernel); plans != nil {
+		bases = plans
+	}
 	if e.Kernel.Stages != nil {
 		bases = t.fused(e.Kernel)
 	}

@@ -68,12 +68,10 @@ func (d *draw) special() {
 	case "Fused":
 		d.fused()
 	case "Tally":
-		d.size("tokens", 60)
-		d.size("experts", 9)
+		d.size("tokens", 100) // whose pairs may be more than the runs
+		d.size("experts", 5)
 	case "Group":
-		d.size("tokens", 60)
-		d.size("experts", 9)
-		d.set("tiles", (d.args.Int("tokens")*d.size("used", 3)+d.args.Int("experts")*(kernels.ExpertTile-1))/kernels.ExpertTile)
+		d.size("tokens", 100)
 		d.run(kernels.Tally)
 	default:
 		d.weights()

@@ -45,9 +45,7 @@ func (d *draw) weights() {
 			d.args["w"] = f.Unpack(d.t, d.args.Bytes("w"), blocks)
 		}
 	case "MatMulGrouped":
-		d.size("tokens", 3)
-		d.set("experts", 2)
-		d.run(kernels.Group)
+		d.groups()
 		fallthrough
 	case "MatMulExperts":
 		d.set("experts", 2)
@@ -72,6 +70,22 @@ func (d *draw) joint() {
 		panels = append(panels, plain.args.Bytes("x")...)
 	}
 	d.args["x"] = panels
+}
+
+// groups sorts pairs of which most have one expert, enough to pass a step of tokens. Another expert often has none.
+func (d *draw) groups() {
+	d.set("experts", 3)
+	d.set("pitch", d.size("used", 2))
+	d.set("tokens", (d.Steps["token"]*5/4)/d.args.Int("used")+d.size("slices", 2)+d.IntN(2))
+	d.set("grain", Pick(d.Source, 1, 3, 64))
+	choices := make([]int, d.args.Int("tokens")*d.args.Int("used"))
+	for i := range choices {
+		if choices[i] = 2; i%5 == 1 {
+			choices[i] = d.IntN(3) / 2
+		}
+	}
+	d.args["choices"] = Ints(choices...)
+	d.run(kernels.Group)
 }
 
 // matrices draws some matrices of one shape, which lie one after another.

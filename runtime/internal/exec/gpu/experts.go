@@ -1,69 +1,77 @@
 package gpu
 
 import (
-	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"math/bits"
+	"slices"
+
+	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // grouping is where the device sorts a batch's pairs of token and slot by expert; see kernels.Group. The host never
 // learns the choices, so a pass's steps still depend on its shape alone.
-type grouping struct{ tallies, places, order, sorted hal.Range }
-
-// tiles is the most that so many pairs can fill.
-func tiles(pairs, experts int) int {
-	return (pairs + min(experts, pairs)*(kernels.ExpertTile-1)) / kernels.ExpertTile
-}
-
-// groups reports whether experts have enough pairs to be worth sorting them.
-func groups(pairs, experts int) bool { return pairs > 2*experts }
+type grouping struct{ firsts, order hal.Range }
 
 func (d *gpu) planGrouping(alloc allocator) {
-	experts, pairs, rows := d.Experts.Count, d.Tokens*d.Experts.Used, d.Experts.Rows
-	if places := tiles(pairs, experts) * kernels.ExpertTile; experts > 0 {
-		d.grouping = grouping{
-			alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice),
-			alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice),
-		}
-		d.zeroed = append(d.zeroed, d.order)
+	if e := d.Experts; e.Count > 0 {
+		d.grouping = grouping{alloc(4*(e.Count+1)*kernels.PairRuns, hal.OnDevice), alloc(4*d.Tokens*e.Used, hal.OnDevice)}
+		d.zeroed = append(d.zeroed, d.firsts, d.order)
 	}
 }
 
+// expertKernel returns the product that suits so many pairs. Up to two for each expert are not worth sorting.
+func expertKernel(f quant.Format, pairs, experts int) *kernels.Kernel {
+	return kernels.ExpertMatMuls(f)[slices.Index([]bool{pairs <= 2*experts, pairs <= dispatch.FewPairs*experts, true}, true)]
+}
+
+// expertTokens is the length of a pass that shows a kernel at its usual work, or 0 if it is none of the experts' products
+// or no pass has a use for it.
+func (d *gpu) expertTokens(k *kernels.Kernel) int {
+	e := d.Experts
+	if e.Count == 0 || k.Weights.Name == "" {
+		return 0
+	}
+	few := 1 << (bits.Len(uint(dispatch.FewPairs*e.Count/e.Used)) - 1) // which needs no padding
+	for _, tokens := range []int{1, min(few, d.Tokens), min(sureTokens, d.Tokens)} {
+		if expertKernel(k.Weights, tokens*e.Used, e.Count) == k {
+			return tokens
+		}
+	}
+	return 0
+}
+
 func (s *script) projectExperts(op graph.Op, tokens int) {
+	const grain, popular = 64, 8 // an expert with up to so many times the mean has a workgroup for each grain of its pairs
 	choices, slots := s.tensors[op.In[1]], s.Shapes[op.In[1]]
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
-	inputs, grouped := tokens*s.inputsPerRow(op), groups(pairs, experts)
-	used, pitch, count := slots.Width, slots.Stride(), tiles(pairs, experts)
+	inputs, used, pitch := tokens*s.inputsPerRow(op), slots.Width, slots.Stride()
+	grouped := expertKernel(op.Matrices[0].Format, pairs, experts).Signature == "MatMulGrouped"
 	if grouped && s.sortedBy != op.In[1] {
-		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Tallies: s.tallies, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
+		s.call(kernels.Tally, kernelsgen.Tally[hal.Range]{Choices: choices, Firsts: s.firsts, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch})
 		s.call(kernels.Group, kernelsgen.Group[hal.Range]{
-			Choices: choices, Tallies: s.tallies, Places: s.places, Order: s.order,
-			Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Tiles: count,
+			Choices: choices, Firsts: s.firsts, Order: s.order, Tokens: tokens, Used: used, Experts: experts, Pitch: pitch,
 		})
 		s.sortedBy = op.In[1]
 	}
 	for m, panel := range s.products(op, inputs) {
-		out := s.tensors[m.Out]
 		for _, p := range s.weights[m.Matrix] {
+			out := s.tensors[m.Out].From(4 * p.first)
 			var args arguments = kernelsgen.MatMulExperts[hal.Range]{
-				Choices: choices, W: p.Range, X: panel, Out: out.From(4 * p.first),
+				Choices: choices, W: p.Range, X: panel, Out: out,
 				Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 			}
 			if grouped {
 				args = kernelsgen.MatMulGrouped[hal.Range]{
-					Choices: choices, Order: s.order, W: p.Range, X: panel, Out: s.sorted.From(4 * p.first), Tiles: count,
-					Tokens: tokens, Used: used, Experts: experts, Pitch: pitch, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
+					Firsts: s.firsts, Order: s.order, W: p.Range, X: panel, Out: out, Slices: ceilDiv(min(tokens, popular*pairs/experts), grain), Grain: grain,
+					Tokens: tokens, Used: used, Experts: experts, Rows: p.rows, Blocks: m.Blocks(), Share: pairs / inputs, Stride: m.Rows,
 				}
 			}
-			step := s.call(catalogue.Experts(m.Format, grouped).Kernel, args)
+			step := s.call(expertKernel(m.Format, pairs, experts), args)
 			step.Bytes, step.MACs = m.Cost(p.rows, pairs)
-		}
-		if grouped {
-			s.call(kernels.Gather, kernelsgen.Gather[hal.Range]{
-				X: s.sorted, Ids: s.places, Out: out, Rows: pairs, Chunks: m.Rows / kernels.Chunk, XRows: count * kernels.ExpertTile,
-			})
 		}
 	}
 }

@@ -48,7 +48,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	}
 	d := &gpu{Plan: m.LowerChains(graph.Placement{Tokens: sureTokens, Context: sureTokens}, math.MaxInt)}
 	d.planAttention()
-	all := d.usable(d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
+	all := d.usable(t, d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
 	for l, tokens := range d.eachLaunch(math.MaxInt) {
 		k, rows, columns := l.matMul()
 		e := t.MatMul(k, dispatch.ClassOf(tokens), t.ShapeOf(rows, columns, tokens))
@@ -60,11 +60,11 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 }
 
 // usable returns the bases of what some batch, crown or pin may run.
-func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
+func (d *gpu) usable(t catalogue.Target, entries []catalogue.Entry) (all []catalogue.Entry) {
 	used := map[*kernels.Kernel]abi.Classes{kernels.Shortlist: abi.One, kernels.Gather: abi.One}
 	for _, u := range d.Uses {
 		if u.Kind == graph.ProjectExperts && u.Kernel.Name == "MatMul" {
-			all = append(all, catalogue.Experts(u.Kernel.Weights, false), catalogue.Experts(u.Kernel.Weights, true))
+			all = append(all, t.Experts(u.Kernel.Weights)...)
 			used[kernels.Tally], used[kernels.Group] = u.Classes, u.Classes
 		} else {
 			used[u.Kernel] |= u.Classes

@@ -34,9 +34,11 @@ func (d *gpu) openTable() {
 			d.tunables = append(d.tunables, t)
 		}
 	}
-	for _, e := range d.usable(d.entries) {
+	for _, e := range d.usable(d.driver.Info().Target, d.entries) {
 		if e.Races == 0 {
-			need(d.table.Add(e, abi.Any))
+			t := d.table.Add(e, abi.Any)
+			t.Tokens = d.expertTokens(e.Kernel)
+			need(t)
 		}
 	}
 	for l, tokens := range d.eachLaunch(bindingLimit(d.driver.Info())) {
