@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -108,31 +110,52 @@ func (w *worker) compareModels(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, shared.Close()) }()
-	reference, tolerance := runtime.Options{Device: "cpu"}, verify.MatrixTolerance
-	if w.onCPU() {
-		reference.ISA, tolerance = emit.Portable, 0
-	}
 	var items []item
 	for _, name := range w.Tiny {
 		short := strings.TrimPrefix(name, "random:")
 		items = append(items, item{short, w.Patience / 2, func() error {
-			want, err := results(ctx, name, reference)
-			if err != nil {
-				return fmt.Errorf("on the CPU: %w", err)
-			}
 			got, err := results(ctx, name, runtime.Options{On: shared})
 			if err != nil {
 				return err
 			}
-			distance := squaredError(got, want)
-			if !(distance <= tolerance) {
-				return fmt.Errorf("the normalized squared error is %.2g, and the most is %g", distance, tolerance)
+			measure, distance, most, err := w.distance(ctx, name, got)
+			if err != nil {
+				return fmt.Errorf("on the CPU: %w", err)
 			}
-			w.report("%s: normalized squared error %.2g", short, distance)
+			if !(distance <= most) {
+				return fmt.Errorf("the %s is %.3g, and the most is %g", measure, distance, most)
+			}
+			w.report("%s: %s %.3g", short, measure, distance)
 			return nil
 		}})
 	}
 	return w.each(items)
+}
+
+// distance says how far a model's results are from the CPU's. Quantized activations soon round apart on two right devices,
+// so such a model is judged by its distance from the same weights in F32.
+func (w *worker) distance(ctx context.Context, name string, got []float32) (measure string, distance, most float64, _ error) {
+	reference, most := runtime.Options{Device: "cpu"}, verify.MatrixTolerance
+	if w.onCPU() {
+		reference.ISA, most = emit.Portable, 0
+	}
+	want, err := results(ctx, name, reference)
+	if err != nil {
+		return "", 0, 0, err
+	}
+	if w.onCPU() || strings.HasSuffix(name, ":F16") {
+		return "normalized squared error", squaredError(got, want), most, nil
+	}
+	home, err := settings.Home.Value() // which is the run's own
+	path := filepath.Join(home, "exact.gguf")
+	if err == nil {
+		err = runtime.Quantize(ctx, name, path, "F32", runtime.QuantizeOptions{AllowRequantize: true})
+	}
+	if err != nil {
+		return "", 0, 0, err
+	}
+	truth, err := results(ctx, path, reference)
+	return "distance from F32 over the CPU's", math.Sqrt(squaredError(got, truth) / squaredError(want, truth)), 1.25, err
 }
 
 // results returns a model's logits after many tokens, a few and single ones, or else the embedding of a text.

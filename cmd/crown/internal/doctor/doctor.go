@@ -49,7 +49,7 @@ type Scope struct {
 
 // Everything is the scope of the command.
 func Everything() Scope {
-	tiny := []string{"random:tiny-llama:Q4_0", "random:tiny-mixtral:Q8_0"}
+	tiny := []string{"random:tiny-llama:Q4_K_M", "random:tiny-qwen3:Q4_0"} // with experts, rounding would change a router's choice
 	for _, name := range runtime.TinyModels() {
 		tiny = append(tiny, name+":F16")
 	}

@@ -182,9 +182,10 @@ func TestAutoExaminesEachRealGPU(t *testing.T) {
 	vktest.Setenv(t)
 	o := small(t, "auto", "cuda")
 	o.Scope.Shapes = []string{"llama-3.2-1b"}
-	o.Scope.Tiny = []string{"random:tiny-gpt2:F16"}
+	o.Scope.Tiny = []string{"random:tiny-gpt2:F16", "random:tiny-llama:Q4_K_M"}
 	if !testenv.Full() { // a simulated product of that size takes long
-		wantText(t, until(t, o, "bandwidth: "), "== cuda", "FAIL layernorm_gpu", "FAIL tiny-gpt2:F16", "GB/s, reading", "== metal\n  there is no device",
+		wantText(t, until(t, o, "bandwidth: "), "== cuda", "FAIL layernorm_gpu", "FAIL tiny-gpt2:F16", "models: FAILED, 1 of 2", "distance from F32",
+			"GB/s, reading", "== metal\n  there is no device",
 			"examined only with --device vulkan", "time llama-3.2-1b: skipped")
 		return
 	}
