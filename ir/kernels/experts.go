@@ -103,7 +103,9 @@ func (r routing) count(b *ir.Builder, run, limit, expert ir.Value) (lower, same 
 
 // firsts has, for each expert and run, the place in the sorted order of that run's first pair with that expert. One more
 // expert marks the end.
-func firsts(m ir.Memory, experts ir.Value) ir.Tensor { return m.Tensor(ir.I32, experts.Add(1), PairRuns) }
+func firsts(m ir.Memory, experts ir.Value) ir.Tensor {
+	return m.Tensor(ir.I32, experts.Add(1), PairRuns)
+}
 
 // Tally is the first half of a counting sort by expert. It writes [firsts].
 var Tally = register("Tally", "", func(b *ir.Builder) {

@@ -26,7 +26,10 @@ var Read = declare(Kernel{Name: "Read", Describe: func(b *ir.Builder) {
 }})
 
 // The shape of a strip of [Sweep], in 32-bit words.
-const SweepLines, SweepWords = 64, 512
+const (
+	SweepLines = 64
+	SweepWords = 512
+)
 
 // Sweep is [Read] for a device with thousands of threads, whose neighbours read neighbouring words of a long line.
 var Sweep = declare(Kernel{Name: "Sweep", Describe: func(b *ir.Builder) {

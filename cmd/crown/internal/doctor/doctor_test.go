@@ -149,7 +149,7 @@ func TestAStageGoesOnAfterEachFailure(t *testing.T) {
 		fault vktest.Setting
 		want  string
 	}{
-		"a wrong kernel": {vktest.Drop("layernorm"), "FAIL layernorm_gpu: the driver computes layernorm_gpu wrongly"},
+		"a wrong kernel": {vktest.Drop("layernorm"), "FAIL the driver computes layernorm_gpu wrongly"},
 		"a crash":        {vktest.Crash("layernorm"), "FAIL it crashed in layernorm_gpu: SIGABRT"},
 		"a hang":         {vktest.Hang("layernorm"), "FAIL it hung in layernorm_gpu"},
 	} {
@@ -184,7 +184,7 @@ func TestAutoExaminesEachRealGPU(t *testing.T) {
 	o.Scope.Shapes = []string{"llama-3.2-1b"}
 	o.Scope.Tiny = []string{"random:tiny-gpt2:F16", "random:tiny-llama:Q4_K_M"}
 	if !testenv.Full() { // a simulated product of that size takes long
-		wantText(t, until(t, o, "bandwidth: "), "== cuda", "FAIL layernorm_gpu", "FAIL tiny-gpt2:F16", "models: FAILED, 1 of 2", "distance from F32",
+		wantText(t, until(t, o, "bandwidth: "), "== cuda", "FAIL the driver computes layernorm_gpu", "FAIL tiny-gpt2:F16", "models: FAILED, 1 of 2", "distance from F32",
 			"GB/s, reading", "== metal\n  there is no device",
 			"examined only with --device vulkan", "time llama-3.2-1b: skipped")
 		return
