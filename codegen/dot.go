@@ -17,6 +17,7 @@ import (
 // costs nothing per weight, and that no overflow can happen follows from the ranges alone.
 func dot(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
 	c := contractor{target: t, known: map[*ir.Node]ir.Value{}, copies: 1}
+	c.staged = t.Matrix == ir.Shape{} && s.has(func(s Split) bool { return s.Matrix })
 	for _, split := range s.Axes {
 		c.copies *= max(split.Tile, 1) * max(split.Streams, 1)
 	}
@@ -50,8 +51,9 @@ func isIntSum(loop *ir.Loop) bool {
 type contractor struct {
 	target Target
 	known  map[*ir.Node]ir.Value
-	copies int // that tiling will make of a sum
-	sums   int // accumulators for the sum at hand
+	copies int  // that tiling will make of a sum
+	sums   int  // accumulators for the sum at hand
+	staged bool // a GPU's matrix unit will take the sum, from factors that a whole tile shares
 }
 
 const maxByte = 127 // the magnitude allowed in the signed factor
@@ -136,8 +138,12 @@ func (c contractor) signed() int32 {
 	return 0
 }
 
-// bias finds what to add to a so that it fits the target. Best is to cancel a constant that a adds anyway.
+// bias finds what to add to a so that it fits the target. Best is to cancel a constant that a adds anyway, unless a is
+// staged: adding that once then costs less than a correction to each sum.
 func (c contractor) bias(a []ir.Value) (int, bool) {
+	if c.staged && span(a).Within(-128, 127) {
+		return 0, true
+	}
 	low := 0
 	if c.target.Signed {
 		low = -128

@@ -70,6 +70,8 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			return fmt.Errorf("axis %s is not a fold, so it cannot have slices", axis)
 		case split.Floats && (kind != ir.Reduce || !isIntSum(n.Loop)):
 			return fmt.Errorf("axis %s is not an integer sum, so it cannot be moved to floats", axis)
+		case split.Double && !split.Matrix:
+			return fmt.Errorf("axis %s is not on the matrix unit, so it has no panels to double", axis)
 		case split.Stage > 1 && split.Lanes > 1:
 			return fmt.Errorf("axis %s cannot be both staged and on lanes", axis)
 		case kind == ir.Fold && split.Lanes > 1 && s.hasMatrix(n), split.Stage > 1 && !split.Matrix && s.hasMatrix(n):

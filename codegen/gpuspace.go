@@ -45,10 +45,15 @@ func GPUSpaceOf(k *ir.Kernel, base Schedule, gpu GPU) *Space {
 		if split.Slices > 0 {
 			sp.Add(axis, Slices, factors2...)
 		}
+		if split.Matrix { // A stage's runs are written out already.
+			sp.Add(axis, Stage, max(split.Stage/2, 1), 2*max(split.Stage, 1))
+			sp.Add(axis, Double, 0, 1)
+			continue
+		}
 		if split.Stage > 0 {
 			sp.Add(axis, Stage, upTo(2, mostTile)...)
 		}
-		if known && (split.Lanes == 0 && n.Loop.Kind == ir.Fold || split.Unroll > 0) {
+		if known && !base.hasMatrix(n) && (split.Lanes == 0 && n.Loop.Kind == ir.Fold || split.Unroll > 0) {
 			sp.Add(axis, Unroll, slices.DeleteFunc(upTo(1, 32), func(v int) bool { return extent%v != 0 })...)
 		}
 	}
@@ -78,6 +83,7 @@ func (s Schedule) fitsGPU(k *ir.Kernel, gpu GPU) error {
 		return fmt.Errorf("it takes %d threads, and a workgroup has %d to %d", threads, leastThreads, gpu.Threads)
 	case copies > mostCopies:
 		return fmt.Errorf("its tile has %d values, and the most is %d", copies, mostCopies)
+	case s.has(func(s Split) bool { return s.Matrix }): // whose products are not copied for a tile, and whose stage only shared memory bounds
 	case nodes > mostGPUNodes:
 		return fmt.Errorf("it writes out %d operations, and the most is %d", nodes, mostGPUNodes)
 	case depth*step > mostFills*threads:

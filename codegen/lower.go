@@ -45,6 +45,7 @@ func cutsSlices(l lowering) bool { return l.has(func(s Split) bool { return s.Sl
 func multiplies(l lowering) bool {
 	return l.gpu == nil && l.has(func(s Split) bool { return s.Matrix })
 }
+func pipelines(l lowering) bool { return l.gpu != nil && l.has(func(s Split) bool { return s.Matrix }) }
 
 func (s Schedule) has(role func(Split) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.Axes)), role)
@@ -78,8 +79,9 @@ var passes = []pass{
 	{"divide", vectorDivides, rewriting(divide)}, // late, as tiling cancels many divisions
 	{"lookup", noShuffle, rewriting(lookup)},     // late, as it hides the ranges of the entries
 	{"overflow", onGPU, overflow},
-	{"address", nil, rewriting(address)},     // finds which accesses are uniform and which contiguous
-	{"matrix", multiplies, matrixUnit},       // goes by the addresses of a tile's factors
+	{"address", nil, rewriting(address)}, // finds which accesses are uniform and which contiguous
+	{"matrix", multiplies, matrixUnit},   // goes by the addresses of a tile's factors
+	{"sink", pipelines, rewriting(sink)},
 	{"prefetch", onCPU, rewriting(prefetch)}, // needs the constant offsets that address split off
 }
 
@@ -153,7 +155,7 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 		axis, split := n.Loop.Axis, s.Axes[n.Loop.Axis]
 		_, reorders := reorderable(n)
 		switch {
-		case split.Grid || split.Major || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent || split.Slices > 1 || split.Floats:
+		case split.Grid || split.Major || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent || split.Slices > 1 || split.Floats || split.Double:
 			return fmt.Errorf("axis %s has a role that only a GPU has: %v", axis, split)
 		case split.Matrix && (t.Matrix == ir.Shape{} || t.Exact):
 			return fmt.Errorf("axis %s has a role that only a GPU has, or a model's kernel on a CPU with a matrix unit: %v", axis, split)

@@ -10,6 +10,8 @@ import (
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 )
 
 func matrixGPU(subgroup, m, n, k int) codegen.GPU {
@@ -69,9 +71,40 @@ func TestMatricesDoNotMindMagnitudes(t *testing.T) {
 
 func TestMatricesNeedEachOfTheirBarriers(t *testing.T) {
 	k, args := irtest.Build(t, gram), table(37, 35)
-	for grid, barriers := range map[bool]int{true: 4, false: 5} {
-		program := wantSameOnGPU(t, k, gramTile(grid), matrixGPU(32, 16, 16, 16), args)
-		wantNeededBarriers(t, k, program, args, barriers)
+	for double, barriers := range map[bool]int{false: 7, true: 4} { // doubled panels also have room for all the sums at once
+		axes := gramTile(true)
+		axes["column"] = codegen.Split{Dequantize: true, Matrix: true, Double: double}
+		wantNeededBarriers(t, k, wantSameOnGPU(t, k, axes, matrixGPU(32, 16, 16, 16), args), args, barriers)
+	}
+}
+
+// A matmul's codes go through the unit as bytes, which leaves only the order of a few float sums to differ.
+func TestMatricesOfBytes(t *testing.T) {
+	for i, name := range []string{"Q4_K", "Q6_K", "Q4_1", "Q8_0"} {
+		f, _ := quant.Lookup(name)
+		axes, staged := splits{"row": {Grid: true, Tile: 2, Lanes: 16}, "token": {Grid: i%2 == 0, Tile: 8, Lanes: 4}, "block": {Dequantize: true}}, "group"
+		if f.Groups() == 1 {
+			staged = "block"
+		}
+		for _, double := range []bool{false, true} {
+			axes[staged] = codegen.Split{Dequantize: axes[staged].Dequantize, Matrix: true, Stage: 2, Double: double}
+			gpu := codegen.GPU{Threads: 64, Scratch: 32 << 10, Dot: true, Subgroup: 16, AsyncCopy: true, ByteMatrices: [2]ir.Shape{{M: 16, N: 8, K: 32}, {M: 16, N: 8, K: 16}}}
+			source := irtest.NewSource(i)
+			source.Steps, source.Extreme = map[string]int{"row": 33, "token": 33, "block": 3}, double
+			program := wantSameOnGPU(t, irtest.IR(t, kernels.MatMul(f)), axes, gpu, irtest.Draw(t, kernels.MatMul(f), source))
+			if program.Matrix.K != f.GroupSize() || countOps(program, ir.OpDot4) > 0 || countOps(program, ir.OpPost) == 0 {
+				t.Errorf("%s: matrices of %v, %d dot products and %d posts", name, program.Matrix, countOps(program, ir.OpDot4), countOps(program, ir.OpPost))
+			}
+		}
+	}
+}
+
+func TestTheMinTermJoinsTheWeights(t *testing.T) {
+	f, _ := quant.Lookup("Q4_K")
+	axes := splits{"row": {Grid: true, Lanes: 16}, "token": {Grid: true}, "block": {Dequantize: true}}
+	program := wantSameOnGPU(t, irtest.IR(t, kernels.MatMul(f)), axes, roomyGPU, irtest.Draw(t, kernels.MatMul(f), irtest.NewSource(0)))
+	if got := countOps(program, ir.OpFMA); got != 2 {
+		t.Errorf("%d multiply-adds, want one to make a weight and one to use it:\n%v", got, program)
 	}
 }
 
@@ -96,6 +129,7 @@ func TestRefusedMatrices(t *testing.T) {
 		{with("other", codegen.Split{}), usual, "just two parallel axes"},
 		{with("column", codegen.Split{Matrix: true}), usual, "not in a dequantized sum"},
 		{with("column", codegen.Split{Dequantize: true, Matrix: true, Lanes: 2}), usual, "neither lanes nor"},
+		{with("column", codegen.Split{Double: true}), usual, "no panels to double"},
 		{with("row", codegen.Split{Matrix: true}), usual, "row is not a fold"},
 	} {
 		_, err := codegen.LowerGPU(irtest.Build(t, gram), codegen.Schedule{Axes: c.axes}, c.gpu, nil)

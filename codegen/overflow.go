@@ -6,12 +6,19 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// overflow moves the description's own scratch out to device memory if the kernel has more than the limit. What the
-// schedule added stays, since it is there to be fast.
+// overflow drops the scratch that is no longer used. If the kernel still has more than the limit, it moves the description's
+// own out to device memory. What the schedule added stays, since it is there to be fast.
 func overflow(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
-	own, limit := l.own, l.gpu.Scratch
-	size := (&ir.Kernel{Buffers: own}).ScratchSize()
-	if k.ScratchSize() <= limit || size == 0 {
+	own, size, used, needed := l.own, (&ir.Kernel{Buffers: l.own}).ScratchSize(), map[*ir.Buffer]bool{}, 0
+	for n := range ir.Walk(k.Body) {
+		if n.Buffer != nil && n.Buffer.Access == ir.Scratch && !used[n.Buffer] {
+			used[n.Buffer], needed = true, needed+n.Buffer.Size
+		}
+	}
+	if needed <= l.gpu.Scratch {
+		own = nil
+	}
+	if own == nil && needed == k.ScratchSize() {
 		return k, nil
 	}
 	grid, err := k.Grid()

@@ -87,6 +87,8 @@ func (q quad) together(r packer) (ir.Value, bool) {
 	case ir.OpAdd:
 		if c, ok := q.arg(1).constant(); ok && c&0x7f == 0 { // any carry leaves the byte
 			return q.arg(0).word(r).Xor(everyByte(c)), true
+		} else if ok && c < 0 && c > -128 && q.arg(0).all(func(n *ir.Node) bool { return n.Range.Within(0, 127-c) }) { // raised by 128, nothing carries
+			return q.arg(0).word(r).Add(everyByte(c + 128)).Xor(everyByte(128)), true
 		}
 	case ir.OpShl:
 		if c, ok := q.arg(1).constant(); ok {

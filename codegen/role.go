@@ -10,6 +10,7 @@ const (
 	Dequantize Role = "dequantize"
 	Matrix     Role = "matrix"
 	Floats     Role = "floats"
+	Double     Role = "double"
 	Grid       Role = "grid"
 	Adjacent   Role = "adjacent"
 	Inner      Role = "inner"
@@ -44,7 +45,7 @@ func (s *Split) fields() []field {
 	flag := func(role Role, at *bool) field { return field{role: role, flag: at} }
 	count := func(role Role, at *int) field { return field{role: role, count: at, least: 1} }
 	return []field{
-		flag(Dequantize, &s.Dequantize), flag(Matrix, &s.Matrix), flag(Floats, &s.Floats),
+		flag(Dequantize, &s.Dequantize), flag(Matrix, &s.Matrix), flag(Double, &s.Double), flag(Floats, &s.Floats),
 		flag(Grid, &s.Grid), flag(Adjacent, &s.Adjacent), flag(Inner, &s.Inner), flag(Major, &s.Major),
 		count(Streams, &s.Streams), count(Slices, &s.Slices), count(Stage, &s.Stage),
 		count(Unroll, &s.Unroll), count(Tile, &s.Tile), count(Lanes, &s.Lanes), count(Sums, &s.Sums),

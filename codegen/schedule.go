@@ -72,7 +72,8 @@ type Split struct {
 	Floats bool
 
 	// Dequantize multiplies a float sum out, so that each innermost term is one product of a float that belongs to
-	// one parallel axis and a float that belongs to another: scales move from integer sums into their factors.
+	// one parallel axis and a float that belongs to another: scales move from integer sums into their factors. Inner sums of one
+	// length become one loop, which has the first one's axis.
 	Dequantize bool
 
 	// Adjacent gives a thread consecutive iterations for its tile, so that their loads can be one wide one. Inputs are
@@ -80,10 +81,14 @@ type Split struct {
 	Adjacent bool
 
 	// Matrix gives a staged fold of a dequantized sum to the device's matrix unit. The factors are rounded to f16, after
-	// a scale for each iteration of the two enclosing axes has brought them into its range.
+	// a scale for each iteration of the two enclosing axes has brought them into its range, and a stage may span iterations of
+	// the enclosing folds. If the fold has sums of byte products inside it, the unit takes those instead, which is exact.
 	//
 	// On a CPU it is for an integer sum of byte products, inside one axis with the lanes and another with a tile. That is exact.
 	Matrix bool
+
+	// Double gives a fold that has Matrix two sets of panels, so that one fills while the other is multiplied.
+	Double bool
 }
 
 // Step is how many iterations of a parallel axis run together. Unless the target is exact, the extent is rounded

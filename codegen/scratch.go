@@ -45,6 +45,30 @@ func (t *team) barrier(r *ir.Rewriter) {
 	t.pending = nil
 }
 
+// touch notes an access to scratch that the pass has declared, after a barrier if it needs one.
+func (t *team) touch(r *ir.Rewriter, a access) {
+	if t.pending.conflicts(footprint{a}) {
+		t.barrier(r)
+	}
+	t.pending = append(t.pending, a)
+}
+
+// claim makes the arena free to be written, and at least so large.
+func (t *team) claim(r *ir.Rewriter, bytes int) {
+	if t.arena == nil {
+		t.arena = t.cells(r, "panels", 1).memory.Buffer
+	}
+	t.arena.Size = max(t.arena.Size, (bytes+63)&^63)
+	t.touch(r, access{t.arena, true})
+}
+
+// settleArena moves the scratch after the arena out of its way, once it has stopped growing.
+func (t *team) settleArena(k *ir.Kernel) {
+	for i := slices.Index(k.Buffers, t.arena); i >= 0 && i+1 < len(k.Buffers); i++ {
+		k.Buffers[i+1].Slot = k.Buffers[i].Slot + k.Buffers[i].Size
+	}
+}
+
 // cells is scratch for 32-bit values of either type.
 type cells struct {
 	r      *ir.Rewriter

@@ -67,15 +67,13 @@ func (t *team) depth(r *ir.Rewriter, n *ir.Node) int {
 // and the condition that the thread is not a spare one.
 func (t *team) fill(r *ir.Rewriter, along, across spread, values []*ir.Node, put func(wanted, i ir.Value, j int, place, v ir.Value)) {
 	moves := dependsOn(t.kernel, func(v *ir.Node) bool { return v == along.loop.Index || v == across.loop.Index })
-	for done, items := 0, along.width*across.width; done < items; done += t.size {
-		item := lane(r).Add(done)
-		wanted := below(r, item, r.Int(items), ir.Value{})
+	t.deal(r, along.width*across.width, func(item, wanted ir.Value) {
 		i, place := item.Div(across.width).Rem(along.width), item.Rem(across.width)
 		made := map[*ir.Node]ir.Value{along.loop.Index: along.index(i), across.loop.Index: across.index(place)}
 		for j, v := range values {
 			put(wanted, i, j, place, recompute(r, v, moves, made))
 		}
-	}
+	})
 }
 
 // foreign tests for a value that no other thread could compute from a place on the axis.

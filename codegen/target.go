@@ -51,6 +51,9 @@ type GPU struct {
 	Dot     bool // it has [ir.OpDot4] for signed bytes
 	Lookup  bool // it has [ir.OpLookup]
 
+	// AsyncCopy says that an [ir.OpPost] of an input's word does not hold its thread up until the word has been loaded.
+	AsyncCopy bool
+
 	// Subgroup is how many threads are sure to be in each subgroup, and can shuffle. If it is 0, a workgroup's threads
 	// meet only in scratch, across barriers.
 	Subgroup int

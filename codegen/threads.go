@@ -16,15 +16,17 @@ import (
 // A tile stays behind as a short loop, for the tile pass to jam.
 func threads(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
 	offered, s, gpu := *k, l.Schedule, l.gpu
-	t := &team{kernel: &offered, schedule: s, size: s.workgroup(k.Body), nest: nest{used: 1, teams: 1, copies: 1}}
+	t := &team{kernel: &offered, schedule: s, size: s.workgroup(k.Body), nest: nest{used: 1, teams: 1, copies: 1}, async: gpu.AsyncCopy}
+	t.held.buffer = s.heldIn(k)
 	if gpu.Subgroup > 1 && gpu.Subgroup <= gpu.Threads {
-		offered.Subgroup, offered.Matrix = gpu.Subgroup, gpu.Matrix
+		offered.Subgroup, offered.Matrix = gpu.Subgroup, s.matrixShape(k, *gpu)
 		t.size = max(t.size, gpu.Subgroup)
 	}
 	out, err := ir.Rewrite(&offered, t.size, t.rule)
 	if err != nil {
 		return nil, err
 	}
+	t.settleArena(out)
 	if !uses(out, ir.OpMMA) {
 		if out.Matrix = (ir.Shape{}); !uses(out, ir.OpShuffle) {
 			out.Subgroup = 0
@@ -47,12 +49,14 @@ type team struct {
 	kernel   *ir.Kernel
 	schedule Schedule
 	size     int
+	async    bool // see [GPU.AsyncCopy]
 	nest
 
 	pending footprint                    // what has been touched since the last barrier
 	staged  map[*ir.Node]func() ir.Value // how to read the values that are in scratch
 	buffers int                          // how many the pass has declared
-	product *product                     // the sum that the matrix unit is at
+	arena   *ir.Buffer                   // the scratch that the matrix unit's products take turns in
+	held    held
 }
 
 // nest is what the enclosing loops have settled.
@@ -62,6 +66,7 @@ type nest struct {
 	active  ir.Value // 0 past a ragged edge; absent if there is none
 	private bool     // no thread needs a value of another's
 	looping bool     // a workgroup comes here more than once
+	rest    bool     // the matrix unit has done its part of the enclosing sum
 	axes    []spread
 	copies  int      // that the tile pass will make
 	copy    ir.Value // which of them this is; absent if there is one
@@ -131,6 +136,11 @@ func (t *team) rule(r *ir.Rewriter, n *ir.Node) bool {
 	switch {
 	case n.Op == ir.OpLoop:
 		t.loop(r, n)
+	case n.Op == ir.OpLoad && n.Buffer == t.held.buffer:
+		m := t.newMatrixTile(r, n)
+		r.Bind(n, m.handOver(m.heldAt(n).fragments))
+	case n.Op == ir.OpStore && n.Buffer == t.held.buffer:
+		r.Failf("%s stays in the matrix unit's registers, so only a whole tile can be stored to it", n.Buffer.Name)
 	case n.Op == ir.OpStore:
 		emitIf(r, *n, t.owners(r), r.Images(n.Args)...)
 	case readsWritable(n) && t.private:
@@ -151,26 +161,22 @@ func (t *team) loop(r *ir.Rewriter, n *ir.Node) {
 	}
 	var shares []share
 	switch {
+	case t.staysInFragments(n):
+		t.storeFragments(r, n)
 	case n.Loop.Kind == ir.Parallel:
 		t.parallel(r, n)
 	case n.Loop.Kind == ir.Reduce:
 		shares = t.reduce(r, n)
 	case lanes > 1:
 		shares = t.split(r, n)
-	case t.product == nil && split.Dequantize && t.schedule.hasMatrix(n):
+	case split.Matrix && t.rest:
+		r.BindAll(n.Loop.Results, r.Images(n.Args[1:]))
+	case split.Matrix, split.Dequantize && !t.rest && t.schedule.hasMatrix(n):
 		t.multiply(r, n)
-	case split.Matrix:
-		t.stageMatrices(r, n)
-	case t.product != nil && t.schedule.hasMatrix(n):
-		t.carrying(r, n)
 	case split.Stage > 1:
 		t.stage(r, n)
 	default:
-		t.looping = true
-		args := r.Images(n.Args)
-		r.BindAll(n.Loop.Results, r.Loop(*n.Loop, args[0], args[1:], func(i ir.Value, carried []ir.Value) []ir.Value {
-			return t.iteration(r, n, i, carried)
-		}))
+		t.fold(r, n)
 	}
 	t.nest = outer
 	if n.MayBeEmpty() { // and then it passes none of its barriers
@@ -181,14 +187,34 @@ func (t *team) loop(r *ir.Rewriter, n *ir.Node) {
 	}
 }
 
+// fold runs a fold in every thread, and takes the held fragments round it too if it changes them.
+func (t *team) fold(r *ir.Rewriter, n *ir.Node) {
+	args, own, held := r.Images(n.Args), len(n.Loop.Carried), new([]ir.Value)
+	if slices.Contains(footprintOf(n), access{t.held.buffer, true}) {
+		held = &t.held.fragments
+	}
+	t.looping = true
+	results := r.Loop(*n.Loop, args[0], slices.Concat(args[1:], *held), func(i ir.Value, carried []ir.Value) []ir.Value {
+		*held = carried[own:]
+		next := t.iteration(r, n, i, carried[:own])
+		return append(next, *held...)
+	})
+	r.BindAll(n.Loop.Results, results)
+	*held = results[own:]
+}
+
 // iteration rewrites the body of n, and keeps it apart from the next iteration's if they may meet in memory.
 func (t *team) iteration(r *ir.Rewriter, n *ir.Node, i ir.Value, carried []ir.Value) []ir.Value {
 	next := r.Iteration(n.Loop, i, carried)
+	t.endIteration(r, n)
+	return next
+}
+
+func (t *team) endIteration(r *ir.Rewriter, n *ir.Node) {
 	reused := func(a access) bool { return a.writes && (n.Loop.Kind == ir.Fold || a.buffer.Access == ir.Scratch) }
-	if !t.private && t.looping && slices.ContainsFunc(footprintOf(n), reused) {
+	if t.looping && (!t.private && slices.ContainsFunc(footprintOf(n), reused) || t.pending.conflicts(footprint{{t.arena, true}})) {
 		t.barrier(r)
 	}
-	return next
 }
 
 func (t *team) parallel(r *ir.Rewriter, n *ir.Node) {
@@ -251,6 +277,14 @@ func (t *team) span() int { return t.size / t.teams }
 
 // rank is a thread's number among those.
 func (t *team) rank(r *ir.Rewriter) ir.Value { return lane(r).Rem(t.span()) }
+
+// deal gives each thread its items of so many in turn, with the condition that it is not a spare one.
+func (t *team) deal(r *ir.Rewriter, items int, do func(item, wanted ir.Value)) {
+	for done := 0; done < items; done += t.size {
+		item := lane(r).Add(done)
+		do(item, below(r, item, r.Int(items), ir.Value{}))
+	}
+}
 
 // owners is the condition that a thread has an iteration of its own.
 func (t *team) owners(r *ir.Rewriter) ir.Value { return below(r, t.rank(r), r.Int(t.used), t.active) }

@@ -173,6 +173,9 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 	if b.kernel.Exact && n.IsTail() { // most calls skip it, and should not pay for what it needs
 		inner.floor = n.depth + 1
 	}
+	if loop.Kind == Grid { // which a workgroup runs once, so a value that left it would only hold its register longer
+		inner.floor = n.depth + 1
+	}
 	b.scopes = append(b.scopes, inner)
 	next := body(Value{b, loop.Index}, b.values(loop.Carried))
 	b.scopes = b.scopes[:n.depth+1]

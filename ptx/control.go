@@ -9,12 +9,12 @@ import (
 )
 
 func (e *emitter) body(body []*ir.Node) (err error) {
-	for _, n := range body {
+	for i, n := range body {
 		switch {
 		case n.Op == ir.OpLoop:
 			err = e.loop(n)
 		case n.OnFragments():
-			err = e.fragment(n)
+			err = e.fragment(body[i:])
 		case e.copies.omitted[n]:
 		case e.copies.at[n] != nil:
 			e.copyAsync(e.copies.at[n])
@@ -63,6 +63,9 @@ func (e *emitter) loop(n *ir.Node) error {
 	}
 	pointers, reads := maps.Clone(e.pointers), maps.Clone(e.reads)
 	fmt.Fprintf(&e.code, "%s:\n", label)
+	if slices.ContainsFunc(slices.Collect(ir.Walk(loop.Body)), func(n *ir.Node) bool { return n.Op == ir.OpMMA }) { // unrolled, a large tile spills
+		e.do(".pragma", `"nounroll"`)
+	}
 	if err := e.body(loop.Body); err != nil {
 		return err
 	}

@@ -35,8 +35,10 @@ func (e *emitter) fragmentWords(t ir.Type) int {
 	}
 }
 
-func (e *emitter) fragment(n *ir.Node) error {
-	switch {
+// fragment emits the first of the nodes, which are the rest of a body.
+func (e *emitter) fragment(nodes []*ir.Node) error {
+	switch n := nodes[0]; {
+	case e.values[n.ID] != nil: // it came with an earlier load
 	case n.Op == ir.OpConst:
 		e.bind(n, slices.Repeat([]string{e.compute(temporary, "mov.b32", "0")}, e.fragmentWords(n.Type))...)
 	case n.Op == ir.OpMMA:
@@ -48,7 +50,7 @@ func (e *emitter) fragment(n *ir.Node) error {
 	case sumTypes[n.Elem.Type()] != ir.Void:
 		e.moveSums(n)
 	case n.Op == ir.OpLoad:
-		e.loadFactors(n)
+		e.loadFactors(n, twin(nodes))
 	default:
 		return fmt.Errorf("a %v of %v has no PTX form before sm_90", n.Op, n.Elem)
 	}
@@ -106,15 +108,34 @@ func (e *emitter) lanePlace(buf *ir.Buffer, digits []digit) string {
 
 // loadFactors reads blocks of 8 lines of 16 bytes, for each line of which one thread gives the address. mma wants the blocks
 // that share their k side by side. On sm_75 the threads whose address is not used must have a valid one too.
-func (e *emitter) loadFactors(n *ir.Node) {
+func (e *emitter) loadFactors(n, twin *ir.Node) {
 	lines, length := e.kernel.Matrix.LinesOf(n.Elem)
 	stride, across, words := int(n.Stride), length*n.Elem.Size()/16, e.freshWords(e.fragmentWords(n.Type))
 	digits, trans := []digit{{1, lines, stride}, {lines, across, 16}}, ""
 	if n.Elem == ir.F16AT {
 		digits, trans = []digit{{1, 8, stride}, {8, across, 16}, {8 * across, lines / 8, 8 * stride}}, ".trans"
 	}
-	e.do(fmt.Sprintf("ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16", len(words), trans), vector(words), e.place(n, 0, digits...))
 	e.bind(n, words...)
+	if twin != nil && len(words) < 4 && e.values[twin.ID] == nil {
+		e.bind(twin, e.freshWords(len(words))...)
+		digits, words = append(digits, digit{8 * len(words), 2, int(twin.Imm - n.Imm)}), slices.Concat(words, e.values[twin.ID])
+	}
+	e.do(fmt.Sprintf("ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16", len(words), trans), vector(words), e.place(n, 0, digits...))
+}
+
+// twin returns the next load that differs from the first of the nodes only in its constant, if memory stays as it is until then.
+// One ldmatrix can take two small fragments.
+func twin(nodes []*ir.Node) *ir.Node {
+	n := nodes[0]
+	for _, other := range nodes[1:] {
+		if other.Type == ir.Void {
+			break
+		}
+		if other.Buffer == n.Buffer && other.Elem == n.Elem && other.Args[0] == n.Args[0] && other.Stride == n.Stride {
+			return other
+		}
+	}
+	return nil
 }
 
 // Of mma's sums, thread 4g + t has columns 2t and 2t + 1 of row g, and then those of row g + 8.

@@ -79,7 +79,12 @@ func addQuantizedBlock(b *ir.Builder, f quant.Format, w quant.Block, x quant.Rec
 
 	sum = weighted("group", f.Scale != nil, dot, w.Scale).Mul(x.D().Load()).FMA(w.D(), sum)
 	if f.HasMin() {
-		sum = weighted("min", f.Min != nil, func(g ir.Value) ir.Value { return x.Sum(g).Load() }, w.Min).FMA(w.DMin(), sum)
+		total := func(g ir.Value) ir.Value {
+			codes := b.Sum("weight", f.GroupSize(), func(i ir.Value) ir.Value { return x.Value(g, i).Load() })
+			b.Assume(codes.Float().Mul(x.D().Load()), x.Sum(g).Load())
+			return x.Sum(g).Load()
+		}
+		sum = weighted("min", f.Min != nil, total, w.Min).FMA(w.DMin(), sum)
 	}
 	return sum
 }

@@ -30,23 +30,23 @@ kernel void combineexperts_gpu(
     const uint v3 = params.chunks_;
     const uint v5 = v3 * 32u;
     const uint v6 = v5 * v1;
-    const uint v14 = v3 + 3u;
-    const uint v15 = v14 / 4u;
-    const uint v17 = v5 - 1u;
-    const uint row_19 = workgroup.x;
-    const uint v20 = row_19 * v6;
-    const uint v21 = v20 * 4u;
-    const uint v22 = row_19 * v2;
-    const uint v23 = v22 * 4u;
-    const uint v24 = row_19 * v5;
-    const uint v25 = v24 * 4u;
-    const uint column_27 = workgroup.y;
-    const uint v28 = column_27 * 128u;
-    const uint v29 = lane + v28;
-    const uint v30 = uint(min(int(v29), int(v17)));
-    const uint v31 = int(v29) < int(v5) ? 1u : 0u;
+    const uint row_15 = workgroup.x;
+    const uint v17 = row_15 * v6;
+    const uint v18 = v17 * 4u;
+    const uint v19 = row_15 * v2;
+    const uint v20 = v19 * 4u;
+    const uint v21 = row_15 * v5;
+    const uint v22 = v21 * 4u;
+    const uint v23 = v3 + 3u;
+    const uint v24 = v23 / 4u;
+    const uint column_26 = workgroup.y;
+    const uint v27 = column_26 * 128u;
+    const uint v28 = lane + v27;
+    const uint v29 = v5 - 1u;
+    const uint v30 = uint(min(int(v28), int(v29)));
+    const uint v31 = int(v28) < int(v5) ? 1u : 0u;
     const uint v32 = v30 * 4u;
-    const uint v33 = v21 + v32;
+    const uint v33 = v18 + v32;
     float v36 = 0.0f;
     for (uint rank_35 = 0u; rank_35 < v1; ++rank_35) {
         const uint v38 = rank_35 * v5;
@@ -54,7 +54,7 @@ kernel void combineexperts_gpu(
         const uint v40 = v33 + v39;
         const float v41 = *(const device float*)(x_ + int(v40));
         const uint v42 = rank_35 * 4u;
-        const uint v43 = v23 + v42;
+        const uint v43 = v20 + v42;
         const float v44 = *(const device float*)(weights_ + int(v43));
         const uint v45 = *(const device uint*)(choices_ + int(v43));
         const uint v46 = v45 * 4u;
@@ -63,6 +63,6 @@ kernel void combineexperts_gpu(
         const float v49 = fma(v41, v48, v36);
         v36 = v49;
     }
-    const uint v50 = v25 + v32;
+    const uint v50 = v22 + v32;
     if (v31 != 0u) *(device float*)(out_ + int(v50)) = v36;
 }

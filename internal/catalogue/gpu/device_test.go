@@ -22,7 +22,7 @@ func TestForAdapter(t *testing.T) {
 		subgroup int
 		many     string // the default plan
 	}{
-		"everything":           {func(*gpu.Adapter) {}, 32, "matrix64_16x16x16"},
+		"everything":           {func(*gpu.Adapter) {}, 32, "matrix128_16x16x16"},
 		"narrow subgroups":     {func(a *gpu.Adapter) { a.Subgroup = 4 }, 4, "matrix64_16x8x16"},
 		"an emulated unit":     {func(a *gpu.Adapter) { a.Software = true }, 32, "dots"},
 		"an odd shape":         {func(a *gpu.Adapter) { a.Matrices = [][3]int{{24, 16, 16}} }, 32, "dots"},

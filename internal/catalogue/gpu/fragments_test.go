@@ -188,9 +188,9 @@ func TestEachOpOnFragments(t *testing.T) {
 
 func TestBytesNeedAMatrixUnitThatTakesThem(t *testing.T) {
 	lavapipe := featured(8, lavapipeShape)
-	lavapipe.ByteMatrices[0] = lavapipeShape
 	k := bytePrograms(t, lavapipe, lavapipeShape, irtest.NewSource(1))[0].Program
-	for want, target := range map[string]gpu.Target{"does not have for bytes": featured(8, lavapipeShape), "hold no integers": gpu.Usual(gpu.MSL)} {
+	lavapipe.ByteMatrices[0] = ir.Shape{}
+	for want, target := range map[string]gpu.Target{"does not have for bytes": lavapipe, "hold no integers": gpu.Usual(gpu.MSL)} {
 		if _, err := target.Write(k); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}

@@ -24,7 +24,11 @@ func entries(device gpu.Target) []gpu.Entry {
 
 // featured has every optional feature.
 func featured(subgroup int, matrix ir.Shape) gpu.Target {
-	return gpu.Target{Language: gpu.SPIRV, NarrowStores: true, GPU: codegen.GPU{Threads: 128, Scratch: 32 << 10, Dot: true, Subgroup: subgroup, Matrix: matrix}}
+	device := codegen.GPU{Threads: 128, Scratch: 32 << 10, Dot: true, Subgroup: subgroup, Matrix: matrix, ByteMatrices: [2]ir.Shape{matrix}}
+	if subgroup >= 32 { // as on a card
+		device.Threads, device.Scratch = 1024, 64<<10
+	}
+	return gpu.Target{Language: gpu.SPIRV, NarrowStores: true, GPU: device}
 }
 
 var (

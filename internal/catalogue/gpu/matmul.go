@@ -27,9 +27,14 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 	if t.Software {
 		leads = 0
 	}
-	for _, tokens := range []int{32, 64} {
-		if t.fitsMatrices(tokens) {
-			add(fmt.Sprintf("matrix%d_%v", tokens, t.Matrix), matrixTile(f, tokens), abi.Many, leads)
+	for _, tile := range matrixTiles {
+		if t.fits(tile, t.Matrix) {
+			add(fmt.Sprintf("matrix%d_%v", tile.tokens, t.Matrix), t.halvesTile(f, tile), abi.Many, leads)
+		}
+	}
+	for _, tile := range matrixTiles {
+		if shape := t.byteShape(f); t.fits(tile, shape) {
+			add(fmt.Sprintf("bytes%d_%v", tile.tokens, shape), t.bytesTile(f, tile), abi.Many, leads)
 		}
 	}
 	return all
@@ -68,9 +73,6 @@ func tileAxes(tokens int) axes {
 func sharedTile(f quant.Format, tokens int) codegen.Schedule {
 	a := tileAxes(tokens)
 	a["block"], a[productAxis(f)] = codegen.Split{Dequantize: true}, codegen.Split{Stage: 4, Unroll: 8}
-	if f.Min != nil {
-		a["min"] = codegen.Split{Stage: 8}
-	}
 	return codegen.Schedule{Axes: a}
 }
 
@@ -88,17 +90,4 @@ func dotTile(f quant.Format) codegen.Schedule {
 		a["min"] = codegen.Split{Stage: 8}
 	}
 	return codegen.Schedule{Axes: a}
-}
-
-// matrixTile is the shared tile in f16, multiplied by the matrix unit.
-func matrixTile(f quant.Format, tokens int) codegen.Schedule {
-	return sharedTile(f, tokens).With(productAxis(f), codegen.Matrix, 1)
-}
-
-// fitsMatrices reports whether the device can run matrixTile: it must cut into a fragment or more for each subgroup.
-func (t Target) fitsMatrices(tokens int) bool {
-	const shared = 32 << 10 // holds the widest tile's panels and sums
-	m := t.Matrix
-	return t.Subgroup > 1 && t.Subgroup <= threads && t.Scratch >= shared && min(m.M, m.N, m.K) > 0 &&
-		tileRows%m.M == 0 && tokens%m.N == 0 && 32%m.K == 0 && tileRows/m.M*(tokens/m.N) >= threads/t.Subgroup
 }

@@ -66,7 +66,7 @@ func (t Target) Base(name string) (Entry, bool) {
 	return all[max(i, 0)], i >= 0
 }
 
-var matrixShape = regexp.MustCompile(`_matrix\d+_(\d{1,3})x(\d{1,3})x(\d{1,3})`)
+var matrixShape = regexp.MustCompile(`_(?:matrix|bytes)\d+_(\d{1,3})x(\d{1,3})x(\d{1,3})`)
 
 // Named returns the variant of a name, if some device could have it; see [Target.Named].
 func Named(name string) (Entry, bool) {
@@ -74,6 +74,7 @@ func Named(name string) (Entry, bool) {
 	if m := matrixShape.FindStringSubmatch(name); m != nil {
 		number := func(i int) int { n, _ := strconv.Atoi(m[i]); return n }
 		t.Matrix = ir.Shape{M: number(1), N: number(2), K: number(3)}
+		t.ByteMatrices[0] = t.Matrix
 	}
 	return t.Named(name)
 }

@@ -72,7 +72,7 @@ func (t Target) family(description *ir.Kernel, base Entry) family {
 // read. A matrix may have so many rows that too short a step would pass the limit of a grid.
 func (f family) addRows(least int) {
 	f.Add("row", codegen.Adjacent, 0, 1)
-	if f.Base.Get(productAxis(f.base.Kernel.Weights), codegen.Matrix) == 1 { // its plan names its tokens
+	if structure(f.Base)[2] { // its plan names its tokens
 		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Subject == "token" })
 	}
 	fits := f.Fits

@@ -55,9 +55,9 @@ func ForAdapter(a Adapter) Target {
 // usable returns the shapes that a tile can be cut into. The largest comes first, as it does the most for each load.
 func (t Target) usable(listed [][3]int) (shapes []ir.Shape) {
 	for _, m := range listed {
-		t.Matrix = ir.Shape{M: m[0], N: m[1], K: m[2]}
-		if t.fitsMatrices(64) && !slices.Contains(shapes, t.Matrix) {
-			shapes = append(shapes, t.Matrix)
+		shape := ir.Shape{M: m[0], N: m[1], K: m[2]}
+		if t.fits(matrixTiles[1], shape) && !slices.Contains(shapes, shape) {
+			shapes = append(shapes, shape)
 		}
 	}
 	slices.SortStableFunc(shapes, func(a, b ir.Shape) int { return b.M*b.N*b.K - a.M*a.N*a.K })
@@ -73,7 +73,7 @@ func CUDA(sm int) Target {
 		Threads: 1024, Scratch: 48 << 10, Dot: true, Lookup: true, Subgroup: 32, Matrix: ir.Shape{M: 16, N: 8, K: 8},
 	}}
 	if sm >= 80 {
-		t.Matrix.K = 16
+		t.Matrix.K, t.AsyncCopy = 16, true
 		t.ByteMatrices = [2]ir.Shape{{M: 16, N: 8, K: 32}, {M: 16, N: 8, K: 16}}
 	}
 	return t

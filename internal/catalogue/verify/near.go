@@ -11,7 +11,7 @@ import (
 // The bounds on a GPU's squared error over the squared truth.
 const (
 	Tolerance       = 1e-6
-	MatrixTolerance = 5e-4 // for a program that uses a matrix unit, whose factors are f16
+	MatrixTolerance = 5e-4 // for a program that multiplies f16 on a matrix unit
 )
 
 // Near checks the buffers that a program has left against the description's. A buffer of float32 may be off by
@@ -20,7 +20,7 @@ func Near(program *ir.Kernel, got, want [][]byte) error {
 	exact, tolerance := map[*ir.Buffer]bool{}, Tolerance
 	for n := range ir.Walk(program.Body) {
 		exact[n.Buffer] = exact[n.Buffer] || n.Op.Stores() && n.Elem != ir.F32
-		if n.Op == ir.OpMMA {
+		if n.Op == ir.OpMMA && n.Type == ir.FragmentC {
 			tolerance = MatrixTolerance
 		}
 	}

@@ -136,6 +136,10 @@ func (p *parser) body() {
 			p.registerList()
 		case word == ".shared":
 			p.sharedVariable()
+		case word == ".pragma": // a hint to the assembler
+			for _, token := range []string{`"`, "nounroll", `"`, ";"} {
+				p.expect(token)
+			}
 		case word[0] == '.':
 			p.fail("unknown directive %q", word)
 		case p.accept(":"):
