@@ -151,7 +151,7 @@ func drawTarget(source *irtest.Source, turn int) codegen.Target {
 
 // scheduledAnywhere returns the kernels that both kinds of device can run, which any schedule is worth trying on.
 func scheduledAnywhere() []*kernels.Kernel {
-	own := []string{"Tally", "Group", "MatMulExperts", "MatMulGrouped", "MatMulGroupedMany", "AttendBatch", "Unpack", "MatMulUnpacked", "Peak", "Read", "Sweep"}
+	own := []string{"Tally", "Group", "MatMulExperts", "MatMulGrouped", "MatMulGroupedMany", "AttendBatch", "AttendPrompt", "Unpack", "MatMulUnpacked", "Peak", "Read", "Sweep"}
 	return slices.DeleteFunc(irtest.Kernels(), func(k *kernels.Kernel) bool { return k.OnlyGPU() || slices.Contains(own, k.Name) })
 }
 

@@ -484,11 +484,11 @@ type AttendBatch[B any] struct {
 	Heads      int
 	Tokens     int
 	QueryHeads int
-	Segments   int
-	PoolPages  int
-	TablePages int
 	Scale      float32
 	Window     int
+	PoolPages  int
+	TablePages int
+	Segments   int
 }
 
 // Call puts the arguments in the kernel's order.
@@ -496,7 +496,7 @@ func (a AttendBatch[B]) Call() abi.Call[B] {
 	return abi.Call[B]{
 		Signature: "AttendBatch",
 		Buffers:   [abi.MaxBuffers]B{a.Q, a.Positions, a.Spans, a.Tables, a.Keys, a.Values, a.Partial},
-		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.Tokens), uint64(a.QueryHeads), uint64(a.Segments), uint64(a.PoolPages), uint64(a.TablePages), uint64(math.Float32bits(a.Scale)), uint64(a.Window)},
+		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.Tokens), uint64(a.QueryHeads), uint64(math.Float32bits(a.Scale)), uint64(a.Window), uint64(a.PoolPages), uint64(a.TablePages), uint64(a.Segments)},
 	}
 }
 
@@ -524,6 +524,37 @@ func (a DeltaBatch[B]) Call() abi.Call[B] {
 		Signature: "DeltaBatch",
 		Buffers:   [abi.MaxBuffers]B{a.Runs, a.Q, a.K, a.V, a.Decay, a.Beta, a.State, a.Out},
 		Params:    [abi.MaxParams]uint64{uint64(a.RunCount), uint64(a.Tokens), uint64(a.States), uint64(a.Heads), uint64(a.KeyHeads), uint64(a.GateStride)},
+	}
+}
+
+// AttendPrompt is the arguments of a call, with buffers of type B.
+type AttendPrompt[B any] struct {
+	Q          B // input
+	Positions  B // input
+	Spans      B // input
+	Tables     B // input
+	Keys       B // input
+	Values     B // input
+	Sinks      B // input
+	Out        B // output
+	FirstSpan  int
+	SpanCount  int
+	FirstHead  int
+	Heads      int
+	Tokens     int
+	QueryHeads int
+	Scale      float32
+	Window     int
+	PoolPages  int
+	TablePages int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a AttendPrompt[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "AttendPrompt",
+		Buffers:   [abi.MaxBuffers]B{a.Q, a.Positions, a.Spans, a.Tables, a.Keys, a.Values, a.Sinks, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.FirstSpan), uint64(a.SpanCount), uint64(a.FirstHead), uint64(a.Heads), uint64(a.Tokens), uint64(a.QueryHeads), uint64(math.Float32bits(a.Scale)), uint64(a.Window), uint64(a.PoolPages), uint64(a.TablePages)},
 	}
 }
 

@@ -61,6 +61,8 @@ func GPUKey(k *kernels.Kernel, class abi.Classes) Key {
 		key.Class, key.Size = abi.Many, FewPairs
 	case "MatMulGroupedMany":
 		key.Class, key.Size = abi.Many, FewPairs+1
+	case "AttendPrompt":
+		key.Class, key.Size = abi.Many, k.Heads.Queries()
 	case "AttendBatch":
 		key.Class, key.Size = abi.Many, k.Heads.Span*k.Heads.Group
 		if k.Heads.Span == 1 {

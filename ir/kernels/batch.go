@@ -8,7 +8,7 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// Heads is the shape that an [AttendBatch] is made for.
+// Heads is the shape that an [AttendBatch] or an [AttendPrompt] is made for.
 type Heads struct {
 	Dim   int // channels in a head: whole chunks, up to MaxDim
 	Group int // query heads to a KV head
@@ -38,10 +38,6 @@ func ParseHeads(name string) (h Heads, ok bool) {
 	return h, err == nil && h.String() == name
 }
 
-// SpanWords is the size of a span in int32s: its first token, its number of tokens, and where its sequence's pages
-// start in the tables.
-const SpanWords = 3
-
 // RoundPages is how many pages of a segment [AttendBatch] takes through both products at a time.
 const RoundPages = 4
 
@@ -65,51 +61,28 @@ const (
 )
 
 func attendBatch(b *ir.Builder, h Heads) {
-	if h.Dim < Chunk || h.Dim > MaxDim || h.Dim%Chunk != 0 || h.Group < 1 || h.Span < 1 {
-		b.Failf("heads of %v: want a Span and a Group of at least 1, and a Dim of whole chunks of %d up to %d", h, Chunk, MaxDim)
-	}
-	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
-	tokens, queryHeads, segments := b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
-	chunks, poolPages := b.Int(h.Dim/Chunk), b.Size("pool_pages")
-	q, positions := b.Input("q").Tensor(ir.F32, tokens.Mul(queryHeads), h.Dim), b.Input("positions").Tensor(ir.I32, tokens)
-	spans := b.Input("spans").Tensor(ir.I32, firstSpan.Add(spanCount), SpanWords)
-	tables := b.Input("tables").Tensor(ir.I32, b.Size("table_pages")).Below(poolPages)
-	keys := newPool(b, b.Input("keys"), h.Keys, false, heads, chunks, poolPages)
-	values := newPool(b, b.Input("values"), h.Values, true, heads, chunks, poolPages)
-	partial := newPartials(b.Output("partial"), tokens, queryHeads, segments, chunks)
-	s := segment{scale: b.Scalar("scale").Mul(math.Log2E), window: b.Size("window")}
-	s.scores = b.Scratch("scores", 4*h.Span*h.Group*roundPitch).Tensor(ir.F32, h.Span*h.Group, roundPitch)
-
-	b.For("span", spanCount, func(span ir.Value) {
-		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span), i) }
-		first, count, table, used := field(0), b.Int(1), field(2), field(1).Min(1)
-		if h.Span > 1 {
-			count = field(1)
+	in, segments := newSpanInputs(b, h), b.Size("segments")
+	partial := newPartials(b.Output("partial"), in.tokens, in.queryHeads, segments, b.Int(h.Dim/Chunk))
+	scores := b.Scratch("scores", 4*h.Span*h.Group*roundPitch).Tensor(ir.F32, h.Span*h.Group, roundPitch)
+	in.each(func(span span, head ir.Value) {
+		s := segment{
+			keys: in.keys.of(head), values: in.values.of(head), scores: scores, queries: span.count.Mul(h.Group), scale: in.scale, window: in.window,
+			q: func(query, c ir.Value) ir.Value { return in.q.At(span.row(head, query), c) }, length: span.length,
 		}
-		oldest := positions.At(first).Add(1).Sub(s.window).Max(0).Div(Page)
-		seen := positions.At(first.Add(count.Max(1)).Sub(1)).Max(0).Div(Page).Add(1).Sub(oldest).Max(0)
-		token := func(query ir.Value) ir.Value { return first.Add(query.Div(h.Group)) }
-		s.queries, s.length = count.Mul(h.Group), func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
-		b.For("head", heads, func(head ir.Value) {
-			row := func(query ir.Value) ir.Value {
-				return token(query).Mul(queryHeads).Add(firstHead.Add(head).Mul(h.Group)).Add(query.Rem(h.Group))
-			}
-			s.keys, s.values, s.q = keys.of(head), values.of(head), func(query, c ir.Value) ir.Value { return q.At(row(query), c) }
-			b.For("segment", segments, func(segment ir.Value) {
-				edge := func(segment ir.Value) ir.Value { return segment.Mul(seen).Div(segments).Add(oldest) }
-				from, to := edge(segment), edge(segment.Add(1))
-				b.For("softmax", s.queries, func(query ir.Value) {
-					s.scores.Set(b.Float(lowest), query, runningPeak)
-					s.scores.Set(b.Float(0), query, runningMass)
-				})
-				rounds := to.Sub(from).Max(1).Add(RoundPages - 1).Div(RoundPages).Mul(used)
-				b.Fold("round", rounds, nil, func(round ir.Value, _ []ir.Value) []ir.Value {
-					start := round.Mul(RoundPages).Add(from)
-					s.start, s.pages = start.Mul(Page), to.Sub(start).Max(0).Min(RoundPages)
-					s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(start).Add(i)) }
-					s.advance(b, round, func(query ir.Value) result { return partial.of(row(query), segment) })
-					return nil
-				})
+		b.For("segment", segments, func(segment ir.Value) {
+			edge := func(segment ir.Value) ir.Value { return segment.Mul(span.pages).Div(segments).Add(span.oldest) }
+			from, to := edge(segment), edge(segment.Add(1))
+			b.For("softmax", s.queries, func(query ir.Value) {
+				s.scores.Set(b.Float(lowest), query, runningPeak)
+				s.scores.Set(b.Float(0), query, runningMass)
+			})
+			rounds := to.Sub(from).Max(1).Add(RoundPages - 1).Div(RoundPages).Mul(span.used)
+			b.Fold("round", rounds, nil, func(round ir.Value, _ []ir.Value) []ir.Value {
+				start := round.Mul(RoundPages).Add(from)
+				s.start, s.pages = start.Mul(Page), to.Sub(start).Max(0).Min(RoundPages)
+				s.page = func(i ir.Value) ir.Value { return span.page(start.Add(i)) }
+				s.advance(b, round, func(query ir.Value) result { return partial.of(span.row(head, query), segment) })
+				return nil
 			})
 		})
 	})

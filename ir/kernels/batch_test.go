@@ -44,3 +44,36 @@ func TestAttendBatchMergesToPlainAttention(t *testing.T) {
 		}
 	}
 }
+
+// Queries far outside the range of f16 are rounded as well as any.
+func TestAttendPromptIsPlainAttention(t *testing.T) {
+	const length = 100
+	for seed, c := range []struct {
+		kernels.Heads
+		tokens, window int
+		sink, size     float64
+	}{
+		{kernels.Heads{Dim: 32, Group: 4, Span: 16}, 16, kernels.NoWindow, kernels.NoSink, 1},
+		{kernels.Heads{Dim: 64, Group: 3, Span: 10, Keys: kernels.Q4, Values: kernels.Q4}, 7, 1, kernels.NoSink, 1e7},
+		{kernels.Heads{Dim: 64, Group: 1, Span: 64, Keys: kernels.Q8, Values: kernels.Q8}, 50, 20, 2, 1e-7},
+	} {
+		s, rows, scale := irtest.NewSource(seed), c.tokens*c.Group, 0.2/c.size
+		seq := storeAs(t, s, c.Dim, s.Normal(length*c.Dim, 1), s.Normal(length*c.Dim, 1), c.Keys, c.Values)
+		q, positions := s.Normal(rows*c.Dim, c.size), []int(nil)
+		for i := range c.tokens {
+			positions = append(positions, length-c.tokens+i)
+		}
+		got := irtest.Run(t, irtest.IR(t, kernels.AttendPrompt(c.Heads)), irtest.Args{
+			"q": irtest.Floats(q...), "positions": irtest.Ints(positions...), "spans": irtest.Ints(0, c.tokens, 0, 0, 0, 0), "tables": irtest.Ints(seq.pages...),
+			"keys": seq.cache.Keys, "values": seq.cache.Values, "sinks": irtest.Floats(slices.Repeat([]float64{c.sink}, c.Group)...), "out": irtest.Poison(4 * len(q)),
+			"first_span": 0, "span_count": 2, "first_head": 0, "heads": 1, "tokens": c.tokens, "query_heads": c.Group,
+			"pool_pages": seq.cache.Pages, "table_pages": len(seq.pages), "scale": scale, "window": c.window,
+		}).Floats("out")
+
+		seq.window, seq.sink = c.window, c.sink
+		seq.cache.KeyCodec, seq.cache.ValueCodec = kernels.F16, kernels.F16
+		for row := range rows {
+			checkAll(t, c.String(), got[row*c.Dim:], seq.plain(q[row*c.Dim:][:c.Dim], positions[row/c.Group]+1, scale), 0x1p-9) // a few roundings to f16
+		}
+	}
+}

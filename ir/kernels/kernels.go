@@ -85,6 +85,7 @@ func Plain() []*Kernel {
 // All returns every kernel, for each codec and each of the weight formats. One shape of heads stands for all.
 func All(formats []quant.Format) []*Kernel {
 	all := append(slices.Concat(Plain(), Composed()), Read, Sweep, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}), DeltaBatch(Chunk))
+	all = append(all, AttendPrompt(Heads{Dim: 64, Group: 4, Span: 8}))
 	for _, c := range Codecs() {
 		all = append(all, StoreKeys(c), StoreValues(c))
 		for _, values := range Codecs() {
@@ -110,7 +111,7 @@ func All(formats []quant.Format) []*Kernel {
 func Find(name, format string, formats []quant.Format) *Kernel {
 	all := All(formats)
 	if h, ok := ParseHeads(format); ok {
-		all = append(all, AttendBatch(h))
+		all = append(all, AttendBatch(h), AttendPrompt(h))
 	} else if dim, err := strconv.Atoi(format); err == nil {
 		all = append(all, DeltaBatch(dim))
 	}

@@ -29,9 +29,9 @@ kernel void group_gpu(
     const uint v10 = v9 / 128u;
     const uint v12 = v5 - 1u;
     const uint v13 = uint(max(int(v12), int(0u)));
-    const uint item_17 = workgroup.x;
-    const uint v18 = item_17 * 128u;
-    const uint v19 = lane + v18;
+    const uint item_16 = workgroup.x;
+    const uint v18 = item_16 * 128u;
+    const uint v19 = v18 + lane;
     const uint v20 = uint(min(int(v19), int(v12)));
     const uint v21 = int(v19) < int(v5) ? 1u : 0u;
     const uint v22 = v20 / v1;

@@ -48,65 +48,65 @@ kernel void shortlist_gpu(
     const uint v17 = v16 * 32u;
     const uint v18 = v17 - 1u;
     const uint v19 = v1 - 1u;
-    const uint v31 = v16 + 3u;
-    const uint v32 = v31 / 4u;
-    const uint v33 = lane % 32u;
+    const uint slice_31 = workgroup.x;
+    const uint v33 = slice_31 * v7;
     const uint v34 = v33 * 4u;
-    const uint v35 = lane / 32u;
-    const uint v36 = v16 - 1u;
-    const uint v37 = v35 * 128u;
-    const uint v38 = v34 + v37;
-    const uint v39 = v33 < 1u ? 1u : 0u;
-    const uint v40 = lane < 32u ? v39 : 0u;
-    const uint v41 = lane < 1u ? 1u : 0u;
-    const uint slice_43 = workgroup.x;
-    const uint v44 = slice_43 * v7;
-    const uint v45 = v44 * 4u;
-    const uint row_47 = workgroup.y;
-    const uint v48 = row_47 * v4;
-    const uint v49 = v48 * 4u;
-    for (uint column_51 = 0u; column_51 < v32; ++column_51) {
-        const uint v52 = column_51 * 128u;
-        const uint v53 = lane + v52;
-        const uint v54 = uint(min(int(v53), int(v18)));
-        const uint v55 = v53 < v17 ? 1u : 0u;
-        const uint v56 = v54 * v2;
-        const uint v57 = slice_43 + v56;
-        const uint v58 = uint(min(int(v57), int(v19)));
-        const uint v59 = v58 * 4u;
-        const uint v60 = v49 + v59;
-        const float v61 = *(const device float*)(x_ + int(v60));
-        const uint v62 = as_type<uint>(v61);
-        const uint v63 = v62 & 0x7fffffffu;
-        const float v64 = v63 < 0x7f800000u ? v61 : 1.7014117e+38f;
-        const float v65 = int(v57) < int(v1) ? v64 : -3.4028235e+38f;
-        const uint v66 = v54 * 4u;
-        if (v55 != 0u) *(threadgroup float*)(left_ + int(v66)) = v65;
+    const uint row_36 = workgroup.y;
+    const uint v37 = row_36 * v4;
+    const uint v38 = v37 * 4u;
+    const uint v39 = v16 + 3u;
+    const uint v40 = v39 / 4u;
+    for (uint column_42 = 0u; column_42 < v40; ++column_42) {
+        const uint v43 = column_42 * 128u;
+        const uint v44 = lane + v43;
+        const uint v45 = uint(min(int(v44), int(v18)));
+        const uint v46 = v44 < v17 ? 1u : 0u;
+        const uint v47 = v45 * v2;
+        const uint v48 = slice_31 + v47;
+        const uint v49 = uint(min(int(v48), int(v19)));
+        const uint v50 = v49 * 4u;
+        const uint v51 = v38 + v50;
+        const float v52 = *(const device float*)(x_ + int(v51));
+        const uint v53 = as_type<uint>(v52);
+        const uint v54 = v53 & 0x7fffffffu;
+        const float v55 = v54 < 0x7f800000u ? v52 : 1.7014117e+38f;
+        const float v56 = int(v48) < int(v1) ? v55 : -3.4028235e+38f;
+        const uint v57 = v45 * 4u;
+        if (v46 != 0u) *(threadgroup float*)(left_ + int(v57)) = v56;
     }
-    const uint v68 = row_47 * v8;
-    const uint v69 = v68 * 4u;
-    const uint v70 = v45 + v69;
+    const uint v59 = row_36 * v8;
+    const uint v60 = v59 * 4u;
+    const uint v61 = v34 + v60;
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    const uint v63 = lane % 32u;
+    const uint v64 = v63 * 4u;
+    const uint v65 = lane / 32u;
+    const uint v66 = v16 - 1u;
+    const uint v67 = v65 * 128u;
+    const uint v68 = v64 + v67;
+    const uint v69 = v63 < 1u ? 1u : 0u;
+    const uint v70 = lane < 32u ? v69 : 0u;
+    const uint v71 = lane < 1u ? 1u : 0u;
     for (uint rank_73 = 0u; rank_73 < v3; ++rank_73) {
         float v76 = -3.4028235e+38f;
-        for (uint chunk_75 = 0u; chunk_75 < v32; ++chunk_75) {
+        for (uint chunk_75 = 0u; chunk_75 < v40; ++chunk_75) {
             const uint v78 = chunk_75 * 4u;
-            const uint v79 = v35 + v78;
-            const uint v80 = uint(min(int(v79), int(v36)));
+            const uint v79 = v65 + v78;
+            const uint v80 = uint(min(int(v79), int(v66)));
             const uint v81 = v79 < v16 ? 1u : 0u;
             const uint v82 = v80 * 128u;
-            const uint v83 = v34 + v82;
+            const uint v83 = v64 + v82;
             const float v84 = v81 != 0u ? *(threadgroup float*)(left_ + int(v83)) : 0.0f;
             const float v85 = v76 < v84 ? v84 : v76;
             const float v86 = v79 < v16 ? v85 : v76;
             v76 = v86;
         }
-        *(threadgroup float*)(shares_1_ + v38) = v76;
+        *(threadgroup float*)(shares_1_ + v68) = v76;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        const float v89 = *(threadgroup float*)(shares_1_ + v34);
-        const float v90 = *(threadgroup float*)(shares_1_ + v34 + 128);
-        const float v91 = *(threadgroup float*)(shares_1_ + v34 + 256);
-        const float v92 = *(threadgroup float*)(shares_1_ + v34 + 384);
+        const float v89 = *(threadgroup float*)(shares_1_ + v64);
+        const float v90 = *(threadgroup float*)(shares_1_ + v64 + 128);
+        const float v91 = *(threadgroup float*)(shares_1_ + v64 + 256);
+        const float v92 = *(threadgroup float*)(shares_1_ + v64 + 384);
         const float v93 = v91 < v89 ? v89 : v91;
         const float v94 = v92 < v90 ? v90 : v92;
         const float v95 = v94 < v93 ? v93 : v94;
@@ -126,7 +126,7 @@ kernel void shortlist_gpu(
         const uint v109 = uint(max(int(v107), int(v108)));
         const uint v110 = simd_shuffle_xor(v109, ushort(16));
         const uint v111 = uint(max(int(v109), int(v110)));
-        if (v40 != 0u) *(threadgroup uint*)(shares_2_) = v111;
+        if (v70 != 0u) *(threadgroup uint*)(shares_2_) = v111;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         const uint v114 = *(threadgroup uint*)(shares_2_);
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
@@ -134,27 +134,27 @@ kernel void shortlist_gpu(
         const uint v117 = int(v114) < int(0u) ? v116 : v114;
         const float v118 = as_type<float>(v117);
         uint v121 = v18;
-        for (uint chunk_120 = 0u; chunk_120 < v32; ++chunk_120) {
+        for (uint chunk_120 = 0u; chunk_120 < v40; ++chunk_120) {
             const uint v123 = chunk_120 * 4u;
-            const uint v124 = v35 + v123;
-            const uint v125 = uint(min(int(v124), int(v36)));
+            const uint v124 = v65 + v123;
+            const uint v125 = uint(min(int(v124), int(v66)));
             const uint v126 = v124 < v16 ? 1u : 0u;
             const uint v127 = v125 * 32u;
-            const uint v128 = v33 + v127;
+            const uint v128 = v63 + v127;
             const uint v129 = v125 * 128u;
-            const uint v130 = v34 + v129;
+            const uint v130 = v64 + v129;
             const float v131 = v126 != 0u ? *(threadgroup float*)(left_ + int(v130)) : 0.0f;
             const uint v132 = v131 < v118 ? v18 : v128;
             const uint v133 = uint(min(int(v132), int(v121)));
             const uint v134 = v124 < v16 ? v133 : v121;
             v121 = v134;
         }
-        *(threadgroup uint*)(shares_3_ + v38) = v121;
+        *(threadgroup uint*)(shares_3_ + v68) = v121;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        const uint v137 = *(threadgroup uint*)(shares_3_ + v34);
-        const uint v138 = *(threadgroup uint*)(shares_3_ + v34 + 128);
-        const uint v139 = *(threadgroup uint*)(shares_3_ + v34 + 256);
-        const uint v140 = *(threadgroup uint*)(shares_3_ + v34 + 384);
+        const uint v137 = *(threadgroup uint*)(shares_3_ + v64);
+        const uint v138 = *(threadgroup uint*)(shares_3_ + v64 + 128);
+        const uint v139 = *(threadgroup uint*)(shares_3_ + v64 + 256);
+        const uint v140 = *(threadgroup uint*)(shares_3_ + v64 + 384);
         const uint v141 = uint(min(int(v137), int(v139)));
         const uint v142 = uint(min(int(v138), int(v140)));
         const uint v143 = uint(min(int(v141), int(v142)));
@@ -169,23 +169,23 @@ kernel void shortlist_gpu(
         const uint v152 = uint(min(int(v150), int(v151)));
         const uint v153 = simd_shuffle_xor(v152, ushort(16));
         const uint v154 = uint(min(int(v152), int(v153)));
-        if (v40 != 0u) *(threadgroup uint*)(shares_4_) = v154;
+        if (v70 != 0u) *(threadgroup uint*)(shares_4_) = v154;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         const uint v157 = *(threadgroup uint*)(shares_4_);
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         const uint v159 = v157 * v2;
-        const uint v160 = slice_43 + v159;
+        const uint v160 = slice_31 + v159;
         const uint v161 = rank_73 * 8u;
-        const uint v162 = v70 + v161;
+        const uint v162 = v61 + v161;
         for (uint field_164 = 0u; field_164 < 2u; ++field_164) {
             const uint v165 = field_164 < 1u ? v160 : v117;
             const uint v166 = field_164 * 4u;
             const uint v167 = v162 + v166;
-            if (v41 != 0u) *(device uint*)(out_ + int(v167)) = v165;
+            if (v71 != 0u) *(device uint*)(out_ + int(v167)) = v165;
         }
         const uint v169 = v157 * 4u;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        if (v41 != 0u) *(threadgroup float*)(left_ + int(v169)) = -3.4028235e+38f;
+        if (v71 != 0u) *(threadgroup float*)(left_ + int(v169)) = -3.4028235e+38f;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     }
 }

@@ -32,13 +32,13 @@ kernel void tally_gpu(
     const uint v11 = v10 / 128u;
     const uint v13 = v7 - 1u;
     const uint v14 = uint(max(int(v13), int(0u)));
-    const uint v18 = lane * v11;
-    const uint expert_20 = workgroup.x;
-    const uint v21 = expert_20 + 1u;
+    const uint expert_18 = workgroup.x;
+    const uint v20 = expert_18 + 1u;
+    const uint v21 = lane * v11;
     uint v24 = 0u;
     uint v25 = 0u;
     for (uint other_23 = 0u; other_23 < v11; ++other_23) {
-        const uint v28 = v18 + other_23;
+        const uint v28 = v21 + other_23;
         const uint v29 = min(v28, v14);
         const uint v30 = v29 / v1;
         const uint v31 = v29 % v1;
@@ -48,10 +48,10 @@ kernel void tally_gpu(
         const uint v35 = v33 + v34;
         const uint v36 = *(const device uint*)(choices_ + int(v35));
         const uint v37 = uint(max(int(v36), int(0u)));
-        const uint v38 = int(v28) < int(v7) ? v37 : v21;
-        const uint v39 = int(v38) < int(expert_20) ? 1u : 0u;
+        const uint v38 = int(v28) < int(v7) ? v37 : v20;
+        const uint v39 = int(v38) < int(expert_18) ? 1u : 0u;
         const uint v40 = v24 + v39;
-        const uint v41 = v38 ^ expert_20;
+        const uint v41 = v38 ^ expert_18;
         const uint v42 = int(v41) < int(1u) ? 1u : 0u;
         const uint v43 = v25 + v42;
         v24 = v40;
@@ -59,7 +59,7 @@ kernel void tally_gpu(
     }
     *(threadgroup uint*)(counts_ + 4 * int(lane)) = v24;
     *(threadgroup uint*)(counts_ + 4 * int(lane) + 512) = v25;
-    const uint v46 = expert_20 * 512u;
+    const uint v46 = expert_18 * 512u;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     uint v50 = 0u;
     for (uint earlier_49 = 0u; earlier_49 < 128u; ++earlier_49) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/testing/sass"
+	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir/kernels"
 )
 
@@ -40,6 +41,42 @@ func TestAttentionFitsTheLeastSharedMemory(t *testing.T) {
 			e, _ := gpu.Attention(h, prompt)
 			if k, err := e.Lower(gpu.Baseline().GPU, nil); err != nil || k.Workspace() > 0 {
 				t.Errorf("%s does not fit: %v", e.Name(), err)
+			}
+		}
+	}
+}
+
+func TestPromptAttentionOfOtherShapes(t *testing.T) {
+	for i, h := range []kernels.Heads{
+		{Dim: 128, Group: 4}, {Dim: 96, Group: 7, Keys: kernels.Q8, Values: kernels.Q8}, {Dim: 256, Group: 2}, {Dim: 32, Group: 18, Keys: kernels.Q4, Values: kernels.Q4},
+	} {
+		for j, name := range []string{"sm_80", "subgroup64", "sm_75", "apple7"} {
+			bed := bedNamed(name)
+			e, ok := bed.device.PromptAttention(h)
+			if fits := h.Dim < 256 || name != "apple7"; ok != fits {
+				t.Fatalf("heads of %v on %s: fits is %v", h, name, ok)
+			}
+			if ok && (i == j || testenv.Full()) {
+				c := newCandidate(t, e, bed.device)
+				c.trials = []trial{draw(t, e, 2)}
+				t.Run(name+"/"+e.Name(), func(t *testing.T) { bed.check(t, []candidate{c}) })
+			}
+		}
+	}
+}
+
+// Both products are on the matrix unit, keys and values are copied asynchronously, and no running sum leaves its register.
+func TestPromptAttentionTakesSixtyFourQueries(t *testing.T) {
+	const warps, products = 4, 16 * 8 * 16
+	for _, dim := range []int{64, 128} {
+		e, _ := gpu.CUDA(80).PromptAttention(kernels.Heads{Dim: dim, Group: 4})
+		c := newCandidate(t, e, gpu.CUDA(80))
+		for _, sm := range []int{80, 90} {
+			k := sass.Assemble(t, c.Code, sm)
+			page := k.With("HMMA")[0].Own
+			t.Logf("%s on sm_%d: %d instructions for %d HMMA, %d registers", e.Name(), sm, len(page), page.Count("HMMA"), k.Registers)
+			if page.Count("HMMA") != 2*64*kernels.Page*dim/warps/products || page.Count("LDGSTS.128") != dim/16 || page.Count("STG") > 0 || k.Spills > 0 {
+				t.Errorf("%s on sm_%d spills %d bytes, and a page takes %v", e.Name(), sm, k.Spills, page.Ops())
 			}
 		}
 	}

@@ -65,6 +65,9 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 		e, _ := Attention(kernels.Heads{Dim: 64, Group: 4}, prompt)
 		all = append(all, e)
 	}
+	if t.fits(matrixTile{rows: kernels.Page, tokens: kernels.Chunk, threads: threads}, t.Matrix) {
+		all = append(all, attendPrompt(kernels.Heads{Dim: 64, Group: 4, Span: 8}))
+	}
 	q4, _ := quant.Lookup("Q4_K") // stands for the format of a model's experts
 	all = append(all, t.Experts(q4)...)
 	if len(formats) == 0 {

@@ -51,7 +51,9 @@ func (t Target) Base(name string) (Entry, bool) {
 	var all []Entry
 	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
 		e, _ := Attention(h, h.Span > 1)
-		all = []Entry{e}
+		if all = []Entry{e}; h.Span > 0 && h.Span <= promptSums && h.Queries()*h.Dim <= promptSums {
+			all = append(all, attendPrompt(h))
+		}
 	} else if formats, ok := kernels.ParseJoint(format, quant.All()); ok {
 		all = t.splitPlans(kernels.JointMatMul(formats...))
 		stem = strings.ReplaceAll(stem, "+", "_")

@@ -65,6 +65,9 @@ func (t Target) family(description *ir.Kernel, base Entry) family {
 	if base.Kernel.Stages != nil { // its plan names its threads
 		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Role == codegen.Lanes })
 	}
+	if base.Kernel.Name == "AttendPrompt" { // whose tiles are its description's
+		f.Choices = slices.DeleteFunc(f.Choices, func(c codegen.Choice) bool { return c.Role == codegen.Lanes || c.Role == codegen.Tile })
+	}
 	return f
 }
 

@@ -59,7 +59,11 @@ func (d *draw) special() {
 	case "Attend":
 		d.attend()
 	case "AttendBatch":
-		d.attendBatch()
+		d.attendSpans(2 * kernels.RoundPages)
+		d.set("segments", 2)
+	case "AttendPrompt":
+		d.attendSpans(2)
+		d.fill("sinks", func(int) float64 { return Pick(d.Source, kernels.NoSink, d.NormFloat64()) })
 	case "MergeBatch":
 		d.size("segments", 20)
 		fallthrough
@@ -221,9 +225,10 @@ func (d *draw) attend() {
 
 // attendBatch takes its spans from different sequences. One leaves a segment empty, one needs a second round, and one has
 // no tokens. It leaves out the first span, token and KV head.
-func (d *draw) attendBatch() {
+// attendSpans draws a span that is skipped, an empty one, a shallow one, and one that is so many pages deep.
+func (d *draw) attendSpans(depth int) {
 	h, heads, positions, spans, pages := d.kernel.Heads, 1+d.IntN(2), []int{0}, []int{0, 1, 0, 0, 0, 0}, 1
-	for _, start := range []int{d.IntN(40), 2*kernels.RoundPages*kernels.Page - 1} {
+	for _, start := range []int{d.IntN(40), depth*kernels.Page - 1} {
 		count := 1 + d.IntN(h.Span)
 		spans = append(spans, len(positions), count, pages)
 		for i := range count {
@@ -233,10 +238,10 @@ func (d *draw) attendBatch() {
 	}
 	window := Pick(d.Source, kernels.NoWindow, 1, 40)
 	if d.Largest { // which may be the only trial
-		window = 2*kernels.RoundPages*kernels.Page - 8
+		window = depth*kernels.Page - 8
 	}
 	maps.Copy(d.args, Args{
-		"positions": Ints(positions...), "spans": Ints(spans...), "table_pages": pages, "pool_pages": 3, "segments": 2,
+		"positions": Ints(positions...), "spans": Ints(spans...), "table_pages": pages, "pool_pages": 3,
 		"first_span": 1, "span_count": 3, "first_head": 1, "heads": heads, "query_heads": (1 + heads) * h.Group,
 		"tokens": len(positions), "scale": 1 / math.Sqrt(float64(h.Dim)), "window": window,
 	})

@@ -3,6 +3,7 @@ package gpu
 import (
 	"slices"
 
+	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpu/hal"
 	"github.com/crown/crown/ir/kernels"
@@ -24,11 +25,11 @@ func (d *gpu) headsOf(op graph.Op) heads {
 // A spanning is how a batch is cut up for the layers of one shape.
 //
 // Every segment of every span and KV head is a workgroup, and there are as many segments as fill the device. The kernel finds
-// a segment's length from the positions, so that the steps depend only on the cut.
+// a segment's length from the positions, so that the steps depend only on the cut. On a matrix unit a prompt has one segment, and
+// so needs no merge.
 type spanning struct {
 	heads
-	variants [2]catalogue.Entry // for decoding, and for a prompt
-	longest  int                // span of the latter
+	variants []catalogue.Entry // for decoding, for a few tokens, and if the device has a matrix unit for a prompt
 	list     hal.Range
 
 	cut
@@ -49,17 +50,29 @@ const (
 	leastDepth   = 8       // pages; an empty segment costs less than another recording
 )
 
-func (d *gpu) planAttention() {
+// onMatrixUnit is that variant's place among a spanning's.
+const onMatrixUnit = 2
+
+func (d *gpu) planAttention(t catalogue.Target) {
 	for _, op := range d.Ops {
-		if op.Kind == graph.Attend && d.spanningOf(op) == nil {
-			s := &spanning{heads: d.headsOf(op)}
-			shape := kernels.Heads{Dim: s.dim, Group: s.group, Keys: s.keys, Values: s.values}
-			s.variants[0], _ = catalogue.Attention(shape, false)
-			s.variants[1], s.longest = catalogue.Attention(shape, true)
-			d.spans = append(d.spans, s)
+		if op.Kind != graph.Attend || d.spanningOf(op) != nil {
+			continue
 		}
+		s := &spanning{heads: d.headsOf(op)}
+		shape := kernels.Heads{Dim: s.dim, Group: s.group, Keys: s.keys, Values: s.values}
+		for _, prompt := range []bool{false, true} {
+			e, _ := catalogue.Attention(shape, prompt)
+			s.variants = append(s.variants, e)
+		}
+		if e, ok := t.PromptAttention(shape); ok && d.Tokens > abi.MaxFew {
+			s.variants = append(s.variants, e)
+		}
+		d.spans = append(d.spans, s)
 	}
 }
+
+// longest is the most tokens in a span of one of the variants.
+func (s *spanning) longest(variant int) int { return s.variants[variant].Kernel.Heads.Span }
 
 func (d *gpu) spanningOf(op graph.Op) *spanning {
 	if i := slices.IndexFunc(d.spans, func(s *spanning) bool { return s.heads == d.headsOf(op) }); i >= 0 {
@@ -73,7 +86,7 @@ func (h heads) kvHeads() int { return h.queries / h.group }
 // partialBytes is enough for any cut, since only a batch with too few spans to fill the device has several segments.
 func (d *gpu) partialBytes() (size int) {
 	for _, s := range d.spans {
-		results := max(d.Tokens, min(s.longest*fullDevice/s.kvHeads(), d.Tokens*mostSegments))
+		results := max(d.Tokens, min(s.longest(1)*fullDevice/s.kvHeads(), d.Tokens*mostSegments))
 		size = max(size, 4*results*s.queries*kernels.PartialFloats(s.dim))
 	}
 	return size
@@ -92,10 +105,14 @@ func (d *gpu) cutSpans() {
 func (d *gpu) depth() int { return graph.PagesFor(int(slices.Max(d.batch.Positions)) + 1) }
 
 func (s *spanning) cutFor(b *graph.Batch, depth int) cut {
-	c, shortest := cut{span: 1}, 1 // segment, in pages
-	if slices.ContainsFunc(b.Runs, func(r graph.Run) bool { return r.To-r.From > 1 }) {
-		c, shortest = cut{prompt: 1, span: s.longest}, kernels.RoundPages // which its threads share out
+	c, shortest := cut{}, 1 // segment, in pages
+	switch run := slices.MaxFunc(b.Runs, func(a, b graph.Run) int { return a.To - a.From - (b.To - b.From) }); {
+	case run.To-run.From > abi.MaxFew && len(s.variants) > onMatrixUnit:
+		c.prompt, shortest = onMatrixUnit, depth
+	case run.To-run.From > 1:
+		c.prompt, shortest = 1, kernels.RoundPages // which its threads share out
 	}
+	c.span = s.longest(c.prompt)
 	c.spans = min((len(b.Tokens)+len(b.Runs)*(c.span-1))/c.span, len(b.Tokens))
 	c.pages = min(depth, graph.PagesFor(s.window+c.span-2)+1)
 	c.segments = max(min(fullDevice/(c.spans*s.kvHeads()), ceilDiv(c.pages, shortest), mostSegments), 1)
@@ -115,7 +132,7 @@ func (s *spanning) write(b *graph.Batch) {
 
 func (s *script) attend(op graph.Op, q hal.Range) {
 	s.attendSegments(op, q)
-	if !s.chained(op) {
+	if s.spanningOf(op).prompt != onMatrixUnit && !s.chained(op) {
 		s.call(kernels.MergeBatch, s.merging(op))
 	}
 }
@@ -129,7 +146,7 @@ func (s *script) merging(op graph.Op) arguments {
 	}
 }
 
-// attendSegments fills the partial results, in as many calls as keep each within a submission.
+// attendSegments fills the partial results, or else the whole, in as many calls as keep each within a submission.
 func (s *script) attendSegments(op graph.Op, q hal.Range) {
 	h, positions, tables := s.spanningOf(op), s.positions, s.tables
 	if op.Cache.Ahead {
@@ -147,11 +164,19 @@ func (s *script) attendSegments(op graph.Op, q hal.Range) {
 	for first := 0; first < h.spans; first += most {
 		spans := min(most, h.spans-first)
 		for _, p := range s.caches[op.Cache] {
-			step := s.call(h.variants[h.prompt].Kernel, kernelsgen.AttendBatch[hal.Range]{
+			var args arguments = kernelsgen.AttendBatch[hal.Range]{
 				Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Partial: s.partials,
 				FirstSpan: first, SpanCount: spans, FirstHead: p.first, Heads: p.heads, Tokens: len(s.batch.Tokens), QueryHeads: h.queries,
 				Segments: h.segments, PoolPages: s.PoolPages(op.Cache), TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
-			})
+			}
+			if h.prompt == onMatrixUnit {
+				args = kernelsgen.AttendPrompt[hal.Range]{
+					Q: q, Positions: positions, Spans: h.list, Tables: tables, Keys: p.keys, Values: p.values, Sinks: s.vectors[&op.Vector[0]], Out: s.tensors[op.Out[0]],
+					FirstSpan: first, SpanCount: spans, FirstHead: p.first, Heads: p.heads, Tokens: len(s.batch.Tokens), QueryHeads: h.queries,
+					PoolPages: s.PoolPages(op.Cache), TablePages: tables.Size / 4, Scale: op.Scale, Window: h.window,
+				}
+			}
+			step := s.call(h.variants[h.prompt].Kernel, args)
 			part, whole := int64(spans*p.heads), int64(h.spans*op.Cache.Heads)
 			step.Bytes, step.MACs = bytes*part/whole, macs/whole*part
 		}

@@ -70,7 +70,7 @@ type gpu struct {
 func newGPU(dev *Device, g *graph.Graph, p graph.Placement) *gpu {
 	d := &gpu{Plan: g.LowerChains(p, bindingLimit(dev.Info())), library: newLibrary(dev.driver, g), device: dev}
 	d.entries = d.withChains(dev.Info().Target, d.entries)
-	d.planAttention()
+	d.planAttention(dev.Info().Target)
 	d.openTable()
 	return d
 }

@@ -47,7 +47,7 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 		return nil, err
 	}
 	d := &gpu{Plan: m.LowerChains(graph.Placement{Tokens: sureTokens, Context: sureTokens}, math.MaxInt)}
-	d.planAttention()
+	d.planAttention(t)
 	all := d.usable(t, d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
 	for l, tokens := range d.eachLaunch(math.MaxInt) {
 		k, rows, columns := l.matMul()
@@ -72,13 +72,20 @@ func (d *gpu) usable(t catalogue.Target, entries []catalogue.Entry) (all []catal
 	}
 	used[kernels.MergeBatch], used[kernels.ConvolveBatch] = used[kernels.Merge], used[kernels.Convolve]
 	all = append(all, d.deltas()...)
+	for _, op := range d.Ops {
+		if op.Kind == graph.Attend && op.Chain != nil && len(d.spanningOf(op).variants) > onMatrixUnit { // then the chain has no merge
+			for _, l := range op.Chain.Links[1:] {
+				used[l.Kernel()] |= abi.Many
+			}
+		}
+	}
 	for _, e := range entries {
 		if classes := used[e.Kernel]; classes != 0 && (e.Races == 0 || e.Default != 0 || e.Races&classes != 0) {
 			all = append(all, e)
 		}
 	}
 	for _, s := range d.spans {
-		all = append(all, s.variants[:]...)
+		all = append(all, s.variants...)
 	}
 	return all
 }
