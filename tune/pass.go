@@ -50,7 +50,11 @@ func (p *passer) pass(ctx context.Context, tokens int) (time.Duration, error) {
 // A budget has room for few of a slowPass, and the time to record a GPU's pass is lost even in a tenth of it.
 const slowPass = 2 * time.Second
 
-// whole times a phase's pass. A GPU that is slow at a prompt's first layers is spared the rest, and the time is an estimate.
+// fastPass is so short that a GPU can afford the phase's full size. At less, a large tile would lose for want of workgroups.
+const fastPass = 100 * time.Millisecond
+
+// whole times a phase's pass, whose size it settles. A GPU that is slow at a prompt's first layers is spared the rest, and the
+// time is an estimate.
 func (t *tuner) whole(ctx context.Context, p *phase) (time.Duration, error) {
 	if p.class == abi.Many && t.GPULayers > 2*shortLayers && len(t.Tables()) == 1 {
 		t.Shorten(2 * shortLayers)
@@ -60,7 +64,15 @@ func (t *tuner) whole(ctx context.Context, p *phase) (time.Duration, error) {
 			return took, err
 		}
 	}
-	return t.pass(ctx, p.tokens)
+	took, err := t.pass(ctx, p.tokens)
+	if full := p.full; err == nil && t.GPULayers > 0 && full > p.tokens && took < slowPass { // The first pass was also recorded.
+		if took, err = t.pass(ctx, p.tokens); err == nil && took < fastPass {
+			p.tokens = full
+			took, err = t.pass(ctx, full)
+		}
+	}
+	p.full = 0
+	return took, err
 }
 
 // passes times as many as fill a window. On a GPU one more comes first, since a change has it record them afresh.

@@ -29,6 +29,7 @@ type phase struct {
 	class  abi.Classes
 	name   string
 	tokens int
+	full   int     // tokens, if a fast GPU takes more
 	size   int     // of a few tokens, if a GPU has tunables for just so many
 	share  float64 // of the budget
 
@@ -39,7 +40,7 @@ type phase struct {
 
 var phases = []phase{
 	{class: abi.One, name: "decode", tokens: 1, share: 0.3},
-	{class: abi.Many, name: "prefill", tokens: 120, share: 0.57},
+	{class: abi.Many, name: "prefill", tokens: 120, full: 512, share: 0.57},
 	{class: abi.Few, name: "4 tokens", tokens: 4, size: 4, share: 0.03},
 	{class: abi.Few, name: "16 tokens", tokens: 16, size: 16, share: 0.03},
 	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.07},
@@ -81,7 +82,7 @@ func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Durati
 func (t *tuner) phases(longest int) []phase {
 	all := slices.Clone(phases)
 	for i := range all {
-		all[i].tokens = min(all[i].tokens, t.MicroBatch, longest)
+		all[i].tokens, all[i].full = min(all[i].tokens, t.MicroBatch, longest), min(all[i].full, t.MicroBatch, longest)
 	}
 	for _, c := range t.Tunables() {
 		if c.Tokens > 0 && !slices.ContainsFunc(all, func(p phase) bool { return p.races(c) }) && c.Tokens <= longest {

@@ -334,3 +334,19 @@ func TestEveryMissingCrownIsDecidedBeforeAnySearchGoesOn(t *testing.T) {
 		}
 	})
 }
+
+func TestAFastGPURacesPrefillAtAWholeBatch(t *testing.T) {
+	for _, c := range []struct {
+		layers, microBatch int
+		each               time.Duration // for a token
+		want               int
+	}{{1, 2048, time.Microsecond, 512}, {1, 256, time.Microsecond, 256}, {1, 512, time.Millisecond, 120}, {0, 512, time.Microsecond, 120}} {
+		box := &staged{table: stagedTable()}
+		tuner := tuner{Tuning: dispatch.Tuning{Executor: box, GPULayers: c.layers, MicroBatch: c.microBatch}}
+		tuner.pass = func(_ context.Context, tokens int) (time.Duration, error) { return time.Duration(tokens) * c.each, nil }
+		prefill := tuner.phases(4096)[1]
+		if took, err := tuner.whole(t.Context(), &prefill); err != nil || prefill.tokens != c.want || took != time.Duration(c.want)*c.each {
+			t.Errorf("%+v: %d tokens take %v, with the error %v", c, prefill.tokens, took, err)
+		}
+	}
+}

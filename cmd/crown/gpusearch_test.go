@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/crown/crown/internal/testing/cutest"
 	"github.com/crown/crown/internal/testing/mtltest"
@@ -44,11 +45,16 @@ func TestASearchOnVulkanCrownsWhatALoadUses(t *testing.T) {
 }
 
 func TestASearchGoesOnPastBadCandidates(t *testing.T) {
-	const unbuilt, wrong = "_rowlanes", "_blocklanes"
+	const unbuilt, wrong = "_gpu_floats_", "_gpu_splitk_" // anything but those plans' bases
 	for _, s := range []standIn{cuda(cutest.RejectPTX(unbuilt), cutest.Drop(wrong)), metal(mtltest.FailCompile(unbuilt), mtltest.SkipKernel(wrong))} {
 		s.run(t, "bad", func(t *testing.T) {
-			o := crown(t, "tune", "-m", tiny, "--device", s.device, "-ub", "1", "-c", "32", "--budget", "8s")
-			wantText(t, o.stdout, "refused: ", "wrongly")
+			var log string
+			for budget := 4 * time.Second; !strings.Contains(log, "refused: ") || !strings.Contains(log, "wrongly"); budget *= 2 {
+				o := crown(t, "tune", "-m", tiny, "--device", s.device, "-ub", "1", "-c", "32", "--budget", budget.String())
+				if log += o.stdout; o.status != 0 || budget > 5*time.Minute {
+					t.Fatalf("with a budget of %v: %+v", budget, o)
+				}
+			}
 			for key, c := range crownsIn(t, os.Getenv("CROWN_HOME")) {
 				if strings.Contains(c.Variant, unbuilt) || strings.Contains(c.Variant, wrong) {
 					t.Errorf("%s is crowned for %s", c.Variant, key)

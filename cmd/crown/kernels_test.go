@@ -137,11 +137,14 @@ func TestATuneFromScratchNeedsNoGoAndCrownsWhatTheBinaryLacks(t *testing.T) {
 	logits := func(policy string) outcome {
 		return crown(t, "logits", "-m", tiny, "-c", "32", "--tokens", tokens, "-o", "-", "--tune", policy)
 	}
-	crown(t, "tune", "--from-scratch", "-m", tiny, "-c", "32")
-	crowns := shown(t)[0].Crowns
+	var crowns []status.Entry
 	searched := func(e status.Entry) bool { _, linked := override.Linked(e.Winner); return !linked }
-	if !slices.ContainsFunc(crowns, searched) {
-		t.Errorf("the binary has all of %+v", crowns)
+	for tunes := 0; !slices.ContainsFunc(crowns, searched); tunes++ { // A whole pass may take a tiny model's small gains back.
+		if tunes == 20 {
+			t.Fatalf("the binary has all of %+v", crowns)
+		}
+		crown(t, "tune", "--from-scratch", "-m", tiny, "-c", "32")
+		crowns = shown(t)[0].Crowns
 	}
 	o := logits("require")
 	wantText(t, o.stderr, fmt.Sprintf(", %d of ", len(crowns)))

@@ -52,7 +52,9 @@ func TestPrefillInstructionsForEachProduct(t *testing.T) {
 
 func TestMetalsTileLeavesRoomForASecond(t *testing.T) {
 	for _, format := range []string{"Q4_K", "Q6_K", "Q8_0", "F16"} {
-		if c := prefill(t, gpu.Usual(gpu.MSL), format); c.Program.ScratchSize() > 16<<10 || c.Program.Matrix.K == 0 {
+		c := prefill(t, gpu.Usual(gpu.MSL), format)
+		t.Logf("%s: %d bytes", c.Name(), c.Program.ScratchSize())
+		if c.Program.ScratchSize() > 16<<10 || c.Program.Matrix.K == 0 {
 			t.Errorf("%s takes %d bytes of threadgroup memory, and has matrices of %v", c.Name(), c.Program.ScratchSize(), c.Program.Matrix)
 		}
 	}

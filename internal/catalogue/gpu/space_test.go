@@ -58,7 +58,7 @@ func TestRandomSchedulesAreRight(t *testing.T) {
 			}
 			lowers := func(e gpu.Entry) bool {
 				shader, err := e.Emit(bed.device, nil)
-				if err != nil && !strings.Contains(err.Error(), "shared memory") && !strings.HasPrefix(e.Plan, "matrix") {
+				if err != nil && !strings.Contains(err.Error(), "shared memory") && !strings.Contains(e.Schedule.String(), "matrix") {
 					t.Errorf("a schedule that is past no limit does not lower: %v", err)
 				}
 				return err == nil && shader.Program.Workspace() == 0

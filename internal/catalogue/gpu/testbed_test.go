@@ -72,8 +72,11 @@ func (c candidate) job(t *testing.T) vktest.Job {
 
 func (c candidate) compare(job vktest.Job) error {
 	for n, call := range job.Calls {
-		description, _ := c.Kernel.IR() // which the shader was made from
-		trial := verify.Trial{Kernel: description, Params: c.trials[n].params, Before: c.trials[n].before, After: c.trials[n].after, Fused: c.Kernel.Stages != nil}
+		trial := verify.Trial{Params: c.trials[n].params, Before: c.trials[n].before, After: c.trials[n].after}
+		if c.Kernel != nil && c.Kernel.Stages != nil {
+			trial.Kernel, _ = c.Kernel.IR() // which the shader was made from
+			trial.Fused = true
+		}
 		if err := trial.Near(c.Program, call.Buffers); err != nil {
 			return fmt.Errorf("trial %d: %w", n, err)
 		}

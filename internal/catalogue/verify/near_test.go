@@ -29,13 +29,14 @@ func TestCompare(t *testing.T) {
 	}
 }
 
-func TestOnlyAMatrixUnitIsAllowedMore(t *testing.T) {
+func TestOnlyAMatrixUnitOfHalvesIsAllowedMore(t *testing.T) {
 	k := irtest.Build(t, func(b *ir.Builder) { b.Output("out").Store(ir.F32, b.Int(0), b.Float(1)) })
 	near := func(got float64) bool {
 		return Near(k, [][]byte{irtest.Floats(got)}, [][]byte{irtest.Floats(1)}) == nil
 	}
+	k.Body = append(k.Body, &ir.Node{Op: ir.OpMMA, Type: ir.FragmentI}) // which is exact
 	plain := near(1.02)
-	k.Body = append(k.Body, &ir.Node{Op: ir.OpMMA})
+	k.Body = append(k.Body, &ir.Node{Op: ir.OpMMA, Type: ir.FragmentC})
 	if plain || !near(1.02) || near(1.03) {
 		t.Errorf("2%% off passes: %v without the unit, %v with it; 3%% off: %v", plain, near(1.02), near(1.03))
 	}

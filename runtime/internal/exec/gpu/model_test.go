@@ -148,7 +148,7 @@ func TestModelsMatchTheCPU(t *testing.T) {
 				defer func() { _ = driver.Close() }()
 				target := driver.Info().Target
 				if c.name == "no mma" {
-					target.Matrix = ir.Shape{}
+					target.Matrix, target.ByteMatrices = ir.Shape{}, [2]ir.Shape{}
 				}
 				matchTheCPU(t, driver, target, c.quick, c.name == "whole caches")
 			})

@@ -189,3 +189,20 @@ func TestSpansAndPaddingOfRandomBatches(t *testing.T) {
 		}
 	}
 }
+
+func TestAPromptsAttentionIsOneLaunchOnTheMatrixUnit(t *testing.T) {
+	for _, name := range llamas {
+		r, launches := rehearse(t, name, 8192), 0
+		for _, s := range r.feed(8192, graph.Batch{}) {
+			if s.Kernel == nil || !strings.HasPrefix(s.Kernel.Kernel, "Attend") && !strings.HasPrefix(s.Kernel.Kernel, "Merge") {
+				continue
+			}
+			if launches++; s.Kernel.Kernel != "AttendPrompt" || s.Kernel.Program.Matrix.K == 0 || s.Grid[0] > 512*4/64+2 { // four queries a token, and padding
+				t.Errorf("%s: attention has %s on a grid of %v", name, s.Kernel.Name, s.Grid)
+			}
+		}
+		if launches != len(r.Caches) {
+			t.Errorf("%s: attention takes %d launches in %d layers", name, launches, len(r.Caches))
+		}
+	}
+}
