@@ -111,6 +111,9 @@ func (f *fitter) load(ctx context.Context) (graph.Executor, graph.Assignment, er
 		case errors.Is(err, hal.ErrOutOfMemory): // other programs hold some
 			needs, _ := f.needs(c, a) // which the plan has found
 			c.free, refusal = needs/4*3, err
+		case errors.As(err, new(gpu.MatrixError)):
+			fmt.Fprintf(f.Log, "%v; going on without the matrix unit\n", err)
+			f.p.NoMatrixUnit = true
 		case !f.drop(c, err):
 			return nil, a, err
 		}

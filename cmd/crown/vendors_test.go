@@ -207,3 +207,14 @@ func TestPTXAndMSLDumpOnAnyBox(t *testing.T) {
 		wantText(t, readFile(t, filepath.Join(dir, "rmsnorm_gpu"+file[0])), file[1])
 	}
 }
+
+func TestAFaultyMatrixUnitIsLeftOut(t *testing.T) {
+	for _, s := range []standIn{cuda(cutest.Drop("_gpu_bytes")), metal(mtltest.FailCompile("attendprompt"))} {
+		s.run(t, "fault", func(t *testing.T) {
+			prompt := []string{"-ub", "20", "--tokens", "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20"}
+			o := crown(t, logitsOn(s.device, prompt...)...)
+			wantText(t, o.stderr, "; going on without the matrix unit", "2 of 2 layers")
+			wantNear(t, o.stdout, crown(t, logitsOn("cpu", prompt...)...).stdout)
+		})
+	}
+}

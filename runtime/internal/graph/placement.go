@@ -12,6 +12,8 @@ type Placement struct {
 	Layout
 	WholeCache bool // the host's KV cache takes all of its memory at once, rather than as its pages come into use
 
+	NoMatrixUnit bool // a GPU's is left unused
+
 	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
 	Threads, BatchThreads int      // for a pass with one token, and with more
 

@@ -26,7 +26,7 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 		for _, s := range steps {
 			err = cmp.Or(err, ctx.Err(), d.checkSize(s))
 			if err == nil && s.Kernel != nil {
-				err = d.check(s.Kernel)
+				err = blameMatrixUnit(s.Kernel, d.check(s.Kernel))
 			}
 		}
 		if err != nil {
@@ -36,12 +36,25 @@ func (d *gpu) checkChosen(ctx context.Context) error {
 	return nil
 }
 
+// MatrixError is the failure of a kernel on the matrix unit. The device may still serve a placement that has NoMatrixUnit.
+type MatrixError struct{ Err error }
+
+func (e MatrixError) Error() string { return e.Err.Error() }
+func (e MatrixError) Unwrap() error { return e.Err }
+
+func blameMatrixUnit(k *hal.Kernel, err error) error {
+	if err == nil || k.Program.Matrix.K == 0 || errors.Is(err, hal.ErrOutOfMemory) || errors.As(err, new(override.Error)) {
+		return err
+	}
+	return MatrixError{err}
+}
+
 // checkOverrides loads and checks every edit that may run. A bad edit of a crowned variant would otherwise pass for a
 // stale crown. Any other failure is left for whoever crowns the variant.
 func (d *gpu) checkOverrides(ctx context.Context) error {
 	for _, f := range d.Overrides.Files() {
 		e, ok := d.candidate(f.Variant)
-		if !ok || f.Language != string(d.driver.Info().Target.Language) {
+		if !ok || f.Language != string(d.target.Language) {
 			continue
 		}
 		k, err := d.emit(e)

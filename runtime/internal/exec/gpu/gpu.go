@@ -68,9 +68,9 @@ type gpu struct {
 }
 
 func newGPU(dev *Device, g *graph.Graph, p graph.Placement) *gpu {
-	d := &gpu{Plan: g.LowerChains(p, bindingLimit(dev.Info())), library: newLibrary(dev.driver, g), device: dev}
-	d.entries = d.withChains(dev.Info().Target, d.entries)
-	d.planAttention(dev.Info().Target)
+	d := &gpu{Plan: g.LowerChains(p, bindingLimit(dev.Info())), library: newLibrary(dev.driver, dev.target(p), g), device: dev}
+	d.entries = d.withChains(d.target, d.entries)
+	d.planAttention(d.target)
 	d.openTable()
 	return d
 }

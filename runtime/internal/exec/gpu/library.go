@@ -10,6 +10,7 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/gpu/hal"
+	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
@@ -20,15 +21,24 @@ import (
 // A library emits a device's kernels when they are first wanted.
 type library struct {
 	driver   hal.Driver
+	target   catalogue.Target
 	entries  []catalogue.Entry
 	kernels  map[string]*hal.Kernel
 	checked  map[string]error // by name, like those
 	searched []string         // the names of the kernels that are no base, the oldest first
 }
 
-func newLibrary(driver hal.Driver, g *graph.Graph) *library {
-	entries := driver.Info().Target.Entries(formatsOf(g)...)
-	return &library{driver: driver, entries: entries, kernels: map[string]*hal.Kernel{}, checked: map[string]error{}}
+// target is what a placement's variants may count on.
+func (dev *Device) target(p graph.Placement) catalogue.Target {
+	t := dev.Info().Target
+	if p.NoMatrixUnit {
+		t.Matrix, t.ByteMatrices = ir.Shape{}, [2]ir.Shape{}
+	}
+	return t
+}
+
+func newLibrary(driver hal.Driver, t catalogue.Target, g *graph.Graph) *library {
+	return &library{driver: driver, target: t, entries: t.Entries(formatsOf(g)...), kernels: map[string]*hal.Kernel{}, checked: map[string]error{}}
 }
 
 func formatsOf(g *graph.Graph) (formats []quant.Format) {
@@ -95,12 +105,12 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 	if k := d.kernels[e.Name()]; k != nil {
 		return k, nil
 	}
-	k, err := hal.Emit(d.driver.Info().Target, e)
+	k, err := hal.Emit(d.target, e)
 	if err != nil {
 		return nil, err
 	}
 	if k.Program.Workspace() > 0 { // which no pass allocates
-		return nil, fmt.Errorf("variant %s needs more than the device's %d KiB of shared memory", k.Name, d.driver.Info().Target.Scratch>>10)
+		return nil, fmt.Errorf("variant %s needs more than the device's %d KiB of shared memory", k.Name, d.target.Scratch>>10)
 	}
 	code, ok, err := d.Overrides.GPU(context.Background(), k.ISA, k.Name, k.Code) // its tools take milliseconds
 	if err != nil {

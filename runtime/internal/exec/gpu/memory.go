@@ -75,7 +75,7 @@ func (dev *Device) Needs(g *graph.Graph, p graph.Placement) (int, error) {
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
 	d := &gpu{Plan: g.LowerChains(p, bindingLimit(dev.Info()))}
-	d.planAttention(dev.Info().Target)
+	d.planAttention(dev.target(p))
 	err := d.layOut(dev.Info(), func(int, hal.Memory) hal.Buffer { return nil })
 	return d.bytes + d.weightBytes(dev.weights.Missing(d.Matrices)), err
 }

@@ -59,7 +59,7 @@ func (l launch) matMul() (k *kernels.Kernel, rows, columns int) {
 // tunable returns the one that serves a launch with so many tokens.
 func (d *gpu) tunable(l launch, tokens int) *dispatch.Tunable {
 	k, rows, columns := l.matMul()
-	return d.table.MatMul(k, dispatch.ClassOf(tokens), d.driver.Info().Target.ShapeOf(rows, columns, tokens))
+	return d.table.MatMul(k, dispatch.ClassOf(tokens), d.target.ShapeOf(rows, columns, tokens))
 }
 
 // eachLaunch yields the projections' launches, with each number of tokens that may have a variant of its own and is worth tuning.

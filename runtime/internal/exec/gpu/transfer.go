@@ -81,7 +81,7 @@ func (d *gpu) stage() error {
 // Arithmetic leaves the schedules out. They change a GPU's last bits, but so does the way that a prompt is cut into passes.
 func (d *gpu) Arithmetic() string {
 	sum, raced := sha256.New(), map[[2]string]bool{}
-	for _, e := range d.usable(d.driver.Info().Target, d.entries) {
+	for _, e := range d.usable(d.target, d.entries) {
 		if slot := [2]string{e.Kernel.Name, e.Kernel.Format}; e.Races == 0 || !raced[slot] { // a race's candidates have one description
 			raced[slot] = e.Races != 0
 			description, err := e.Kernel.IR()

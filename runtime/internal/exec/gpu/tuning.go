@@ -28,13 +28,13 @@ func (d *gpu) openTable() {
 		}
 		return d.check(k)
 	}
-	d.table = dispatch.ForGPU(d.Box(), d.driver.Info().Target, d.entries, hash, check)
+	d.table = dispatch.ForGPU(d.Box(), d.target, d.entries, hash, check)
 	need := func(t *dispatch.Tunable) {
 		if !slices.Contains(d.tunables, t) {
 			d.tunables = append(d.tunables, t)
 		}
 	}
-	for _, e := range d.usable(d.driver.Info().Target, d.entries) {
+	for _, e := range d.usable(d.target, d.entries) {
 		if e.Races == 0 {
 			t := d.table.Add(e, abi.Any)
 			t.Tokens = d.expertTokens(e.Kernel)
