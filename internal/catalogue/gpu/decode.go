@@ -116,8 +116,8 @@ func (t Target) ShapeOf(rows, columns, tokens int) Shape {
 	return Shape{}
 }
 
-// plansOf returns the bases of a matmul, plain or joint.
-func (t Target) plansOf(k *kernels.Kernel) []Entry {
+// Plans returns the bases of a matmul, plain or joint.
+func (t Target) Plans(k *kernels.Kernel) []Entry {
 	if k.Joint != nil {
 		return t.splitPlans(k)
 	}
@@ -126,7 +126,7 @@ func (t Target) plansOf(k *kernels.Kernel) []Entry {
 
 // MatMul returns a matmul's default for a class of calls that it serves, and a shape that [Target.ShapeOf] gives those.
 func (t Target) MatMul(k *kernels.Kernel, class abi.Classes, shape Shape) Entry {
-	plans := t.plansOf(k)
+	plans := t.Plans(k)
 	e := plans[slices.IndexFunc(plans, func(e Entry) bool { return e.Default&class != 0 })]
 	description, err := k.IR() // whose error emitting reports
 	switch {

@@ -42,7 +42,7 @@ func (t Target) SpaceAt(e Entry, class abi.Classes, shape Shape) (*Space, error)
 	}
 	bases, sp := []Entry{e}, &Space{class: class, target: t}
 	if e.Kernel.Name == "MatMul" {
-		bases = t.plansOf(e.Kernel)
+		bases = t.Plans(e.Kernel)
 	}
 	if plans := t.expertPlans(e.Kernel); plans != nil {
 		bases = plans

@@ -20,6 +20,9 @@ import (
 // A probe's calls grow until one takes so long that a larger would be no faster.
 const longCall = 20 * time.Millisecond
 
+// patience ends a probe by the host's clock, whatever the device's says.
+const patience = 2 * time.Second
+
 // GPUBandwidth returns the best rate in GB/s at which a kernel reads a device's memory, and how many bytes it went through.
 // That is four times the largest cache of any GPU, unless the device is slow or short of memory.
 func GPUBandwidth(driver hal.Driver) (gbs float64, swept int, err error) {
@@ -54,7 +57,7 @@ func GPUPeak(ctx context.Context, driver hal.Driver) (gmacs float64, variant str
 			break
 		}
 		k, err := checked(driver, e)
-		for rows, each := 256, time.Duration(0); err == nil && rows <= 4096 && each < longCall; rows *= 2 {
+		for rows, each, start := 256, time.Duration(0), time.Now(); err == nil && rows <= 4096 && each < longCall && time.Since(start) < patience; rows *= 2 {
 			call := kernelsgen.MatMul[int]{Rows: rows, Tokens: rows / 4, Blocks: columns / e.Kernel.Weights.Weights, Stride: rows}
 			each, err = timeCall(driver, k, call.Call(), 1)
 			if rate := float64(rows) * float64(call.Tokens*columns) / float64(each); err == nil && rate > gmacs {
@@ -106,13 +109,13 @@ func timeCall(driver hal.Driver, k *hal.Kernel, call abi.Call[int], copies int) 
 		return 0, err
 	}
 	defer rig.Close()
-	for run, calls := 0, 1; run < 4; run++ { // the first only says how many calls fill the time
+	for run, calls, start := 0, 1, time.Now(); run < 4 && time.Since(start) < patience; run++ { // the first only says how many calls fill the time
 		took, err := rig.Time(k, calls)
 		if err != nil {
 			return 0, err
 		}
 		each := max(took/time.Duration(calls), 1)
-		if calls = min(int(longCall/each)+1, 64); run < 2 || each < least {
+		if calls = min(int(longCall/each)+1, int(patience/max(time.Since(start), 1))+1, 64); run < 2 || each < least {
 			least = each
 		}
 	}

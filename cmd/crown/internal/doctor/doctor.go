@@ -45,6 +45,7 @@ type Scope struct {
 	Shapes   []string // of those to tune and to time, the smallest first
 	Largest  Workload
 	Patience time.Duration // for one step of the checks, after which the driver counts as hung
+	Search   time.Duration // the most that one search may take, if not 0
 }
 
 // Everything is the scope of the command.

@@ -120,7 +120,7 @@ func TestEveryStageRuns(t *testing.T) {
 			if device == "cpu" { // which has no probes to wait for, and no searches
 				t.Setenv("CROWN_ISA", "portable")
 			} else {
-				o.Budget = 2 * time.Minute
+				o.Scope.Search = 45 * time.Second
 			}
 			report, err := examine(t.Context(), t, o)
 			if err != nil {
@@ -189,6 +189,7 @@ func TestAutoExaminesEachRealGPU(t *testing.T) {
 			"examined only with --device vulkan", "time llama-3.2-1b: skipped")
 		return
 	}
+	o.Scope.Patience = 2 * time.Minute // of which the peak takes half
 	report, err := examine(t.Context(), t, o)
 	if err == nil || !strings.Contains(err.Error(), "2 of 8 stages failed") || strings.Contains(report, "== cpu") {
 		t.Errorf("got %v", err)

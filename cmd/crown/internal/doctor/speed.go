@@ -96,6 +96,9 @@ func (w *worker) withModel(ctx context.Context, most Workload, cost func(sizer, 
 func (w *worker) tune(ctx context.Context) error {
 	return w.withModel(ctx, Workload{Prompt: w.Largest.Prompt}, sizer.tuning, func(m *runtime.Model, s sizer, l Workload) error {
 		budget := time.Until(w.deadline) * 4 / 5 // since the last round may run over
+		if w.Search > 0 {
+			budget = min(budget, w.Search)
+		}
 		return w.each([]item{{"the search", budget, func() error {
 			err := tune.Model(ctx, m, tune.Options{Budget: max(budget, 1), Log: &tuneLog{worker: w}})
 			w.report("%s: %d of %d tunables crowned", s.name(l), m.Tuning().Crowned(), len(m.Tuning().Tunables()))

@@ -61,9 +61,14 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 	all := d.usable(t, d.withChains(t, t.Entries(formatsOf(m.Graph)...)))
 	for l, tokens := range d.eachLaunch(math.MaxInt) {
 		k, rows, columns := l.matMul()
-		e := t.MatMul(k, dispatch.ClassOf(tokens), t.ShapeOf(rows, columns, tokens))
-		if !slices.ContainsFunc(all, func(other catalogue.Entry) bool { return other.Name() == e.Name() }) {
-			all = append(all, e)
+		entries := []catalogue.Entry{t.MatMul(k, dispatch.ClassOf(tokens), t.ShapeOf(rows, columns, tokens))}
+		if k.Joint != nil {
+			entries = append(entries, t.Plans(k)...)
+		}
+		for _, e := range entries {
+			if !slices.ContainsFunc(all, func(other catalogue.Entry) bool { return other.Name() == e.Name() }) {
+				all = append(all, e)
+			}
 		}
 	}
 	return all, nil
