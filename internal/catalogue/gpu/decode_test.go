@@ -2,6 +2,7 @@ package gpu_test
 
 import (
 	"bytes"
+	"maps"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -55,9 +56,25 @@ func codeLoads(e gpu.Entry, f quant.Format) int {
 	return axes["row"].Tile * bits / 8 / 16
 }
 
-// inFlight counts the reads of 16 bytes that are issued before the first product.
-func inFlight(code sass.Code) int {
-	return code[:slices.IndexFunc(code, func(in sass.Instruction) bool { return in.Is("IDP") || in.Is("FFMA") })].Count("LDG.128")
+// inFlight counts the reads of codes that are issued before the first product, of so many in the loop. If just one address
+// register has that many wide loads, they are its. Otherwise any others are taken to come first.
+func inFlight(loop sass.Code, codes, others int) int {
+	early := loop[:slices.IndexFunc(loop, func(in sass.Instruction) bool { return in.Is("IDP") || in.Is("FFMA") })]
+	byRegister := func(code sass.Code) map[string]int {
+		counts := map[string]int{}
+		for _, in := range code {
+			if in.Is("LDG.128") {
+				counts[regexp.MustCompile(`\[R\d+`).FindString(in.Operands[1])]++
+			}
+		}
+		return counts
+	}
+	all := byRegister(loop)
+	maps.DeleteFunc(all, func(_ string, n int) bool { return n != codes })
+	if registers := slices.Collect(maps.Keys(all)); len(registers) == 1 && others > 0 && others < codes {
+		return byRegister(early)[registers[0]]
+	}
+	return early.Count("LDG.128") - others
 }
 
 func TestDecodeLoadsAreWideAndInFlightTogether(t *testing.T) {
@@ -88,12 +105,12 @@ func TestDecodeLoadsAreWideAndInFlightTogether(t *testing.T) {
 						t.Errorf("%s for sm_%d spills %d bytes, and has %d loops with wide loads", c.Name(), sm, code.Spills, len(loops))
 					}
 					for n, loop := range loops[:min(len(loops), len(k.Formats()))] {
-						// With one token, any wide loads beyond those of codes are taken to come first.
-						others := loop.Own.Count("LDG.128") - codeLoads(c.Entry, k.Formats()[n])
+						codes := codeLoads(c.Entry, k.Formats()[n])
+						others := loop.Own.Count("LDG.128") - codes
 						if shape.Classes == abi.Few {
 							others = 0
 						}
-						if got := 16 * (inFlight(loop.Own) - max(others, 0)); others < 0 || got < 64 {
+						if got := 16 * inFlight(loop.Own, codes, others); others < 0 || got < 64 {
 							t.Errorf("%s for sm_%d has %d bytes in flight, want 64: %v", c.Name(), sm, got, loop.Own.Ops())
 						}
 					}
