@@ -94,9 +94,10 @@ func (d *gpu) partialBytes() (size int) {
 
 // cutSpans cuts the batch for each shape of heads, and writes the spans.
 func (d *gpu) cutSpans() {
-	depth := min(max(ceilPower(d.depth()), leastDepth), graph.PagesFor(max(d.Context, d.Tokens)))
+	depth := max(ceilPower(d.depth()), leastDepth)
 	for _, s := range d.spans {
 		s.cut = s.cutFor(d.batch, depth)
+		s.pages = min(s.pages, graph.PagesFor(max(d.Context, d.Tokens))) // only now, or the context would change the last bits
 		s.write(d.batch)
 	}
 }
